@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.22)
+project(pippin VERSION 0.1.0 LANGUAGES CXX)
+
+option(PIPPIN_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+option(PIPPIN_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+if(PIPPIN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

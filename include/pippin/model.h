@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pippin/export.h"
+#include "pippin/signature.h"
+#include "pippin/tensor.h"
+
+namespace pippin {
+
+enum class Precision : uint8_t {
+  automatic,  ///< Never narrower than the model declares, and wider where that is as fast.
+  f32,        ///< f16 and bf16 values are computed in f32.
+  declared,   ///< Each of the model's ops rounds its result to the type that it declares.
+};
+
+/// Reads "auto", "f32" or "declared".
+PIPPIN_API Precision parse_precision(std::string_view name);
+
+/// What is left unset comes from PIPPIN_DEVICES, PIPPIN_PRECISION and PIPPIN_THREADS, if set.
+struct Options {
+  /// "auto", "cpu", "reference", or one of Core ML's compute units, such as "CPU_ONLY".
+  std::string devices{};
+  std::optional<Precision> precision{};
+  /// 0 means one for each physical core that this process may use.
+  int threads = 0;
+  /// Which function of a multifunction package. Empty means its default.
+  std::string function{};
+};
+
+using NamedViews = std::map<std::string, TensorView>;
+
+class Executable;
+class Session;
+
+/// A compiled model. It is immutable and cheap to copy, and many threads may run it at once.
+class PIPPIN_API Model {
+ public:
+  explicit Model(std::shared_ptr<const Executable> executable);
+
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+  const Metadata& metadata() const;
+  /// Set if the model is a classifier.
+  const std::optional<Classes>& classes() const;
+
+  /// Returns new tensors, in the order of `outputs()`.
+  std::vector<Tensor> run(const NamedViews& inputs) const;
+  /// Writes into the caller's buffers, as `Context::run` does.
+  void run(const NamedViews& inputs, const NamedViews& outputs) const;
+
+ private:
+  friend class Context;
+  std::shared_ptr<const Executable> executable_;
+};
+
+/// One thread's working memory for one model. Views go in the order of the model's `inputs()` and
+/// `outputs()`.
+class PIPPIN_API Context {
+ public:
+  explicit Context(const Model& model);
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// The shapes that `run` expects of the outputs, for these inputs.
+  std::vector<Extents> output_shapes(std::span<const TensorView> inputs) const;
+
+  /// Runs on the caller's buffers. On the CPU, a run with the shapes and strides of a recent one
+  /// allocates nothing. An output may overlap an input, which gives that input up: the results are
+  /// those that separate buffers would hold.
+  void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
+
+ private:
+  std::unique_ptr<Session> session_;
+};
+
+/// Loads and compiles a Core ML package or an ONNX file. Its weights are mapped rather than read,
+/// so the files must not be changed in place while the model lives.
+PIPPIN_API Model load(const std::filesystem::path& path, const Options& options = {});
+
+/// Loads a serialised ONNX model without external data. The bytes are copied.
+PIPPIN_API Model load(std::span<const std::byte> onnx, const Options& options = {});
+
+/// The instruction set of the CPU kernels: "portable", "avx2" or "avx512". PIPPIN_ISA caps it.
+PIPPIN_API std::string_view isa();
+
+PIPPIN_API std::string_view version();
+
+}  // namespace pippin
