@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "ir/graph.h"
+#include "pippin/signature.h"
+
+namespace pippin {
+
+/// A model as a graph, with what its file says beside the computation.
+struct ImportedModel {
+  /// Its inputs and outputs have the declared types. In between, f16 and bf16 are computed in f32,
+  /// with a rounding mark on each source op's result.
+  Graph graph;
+  Metadata metadata;
+  std::optional<Classes> classes;
+  /// The inputs that stand for pictures.
+  std::map<std::string, Pixels> pictures;
+};
+
+// Errors say what is wrong within the model, and leave naming the model to the caller.
+
+/// Reads a Core ML package or an ONNX file. An empty `function` means the default one.
+ImportedModel import_model(const std::filesystem::path& path, const std::string& function);
+
+/// Reads a serialised ONNX model, which can have no external data.
+ImportedModel import_model(std::shared_ptr<const Storage> onnx);
+
+}  // namespace pippin

@@ -1,0 +1,129 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+
+#include "ir/typing.h"
+
+namespace pippin {
+namespace {
+
+using Relation = Requirement::Relation;
+
+bool is_proved(const Dim& left, Relation relation, const Dim& right) {
+  if (relation == Relation::at_most) return provably_at_most(left, right);
+  return left == right || (relation == Relation::broadcasts_to && left == 1);
+}
+
+}  // namespace
+
+std::string describe(const Origins& origins) {
+  if (origins.empty()) return {};
+  const SourceOp& op = *origins.front();
+  return op.name.empty() ? op.type : text("{} \"{}\"", op.type, op.name);
+}
+
+int Value::axis(int64_t axis) const {
+  check(axis >= -rank() && axis < rank(), "axis {} is out of range for the shape {}", axis,
+        shape());
+  return static_cast<int>(axis < 0 ? axis + rank() : axis);
+}
+
+void Requirement::enforce(const Bindings& bindings) const {
+  const int64_t a = left.evaluate(bindings);
+  const int64_t b = right.evaluate(bindings);
+  if (is_proved(a, relation, b)) return;
+  const auto explained = [](const Dim& dim, int64_t value) {
+    return dim.is_constant() ? to_string(dim) : text("{} (= {})", dim, value);
+  };
+  const std::string_view verb = relation == Relation::equal     ? "must equal"
+                                : relation == Relation::at_most ? "must be at most"
+                                                                : "must be 1 or equal";
+  within(describe(origins),
+         [&] { fail("{}: {} {} {}", message, explained(left, a), verb, explained(right, b)); });
+}
+
+Type Input::infer(const Typing&) const {
+  for (const Dim& dim : type.shape) {
+    check(dim.is_constant() || dim.as_symbol(), "the size {} is neither a number nor a symbol",
+          dim);
+  }
+  return type;
+}
+
+Type Constant::infer(const Typing&) const {
+  check(value.storage != nullptr, "it has no value");
+  return {value.view.dtype, shape_of(value.view.shape)};
+}
+
+Graph& Graph::operator=(Graph&& other) noexcept {
+  state_ = std::move(other.state_);
+  for (const auto& node : state_.nodes) node->graph = this;
+  return *this;
+}
+
+Value Graph::add(Op op, std::vector<Value> operands) {
+  Type type = within(op.name(), [&] {
+    const Arity arity = op.arity();
+    check(operands.size() >= arity.least && operands.size() <= arity.most,
+          "cannot take {} operands", operands.size());
+    for (const Value operand : operands) {
+      check(operand && operand->graph == this,
+            "an operand is missing, or belongs to another graph");
+    }
+    Type result = op.infer(Typing(*this, operands));
+    Extents fixed;  // Holding it to the limits on rank and size.
+    for (const Dim& dim : result.shape) fixed.push_back(dim.is_constant() ? dim.value() : 1);
+    element_count(fixed);
+    return result;
+  });
+  if (const auto* input = op.as<Input>()) {
+    for (const Value other : state_.inputs) {
+      check(other.as<Input>()->name != input->name, "two inputs are called \"{}\"", input->name);
+    }
+  }
+  const auto id = static_cast<int>(size());
+  state_.nodes.push_back(std::make_unique<Node>(
+      Node{this, id, std::move(op), std::move(operands), std::move(type), state_.origins}));
+  const Value value = state_.values.emplace_back(state_.nodes.back().get());
+  if (value.as<Input>()) state_.inputs.push_back(value);
+  return value;
+}
+
+void Graph::output(std::string name, Value value) {
+  check(value && value->graph == this, "the output \"{}\" is not a value of this graph", name);
+  for (const Output& other : state_.outputs) {
+    check(other.name != name, "two outputs are called \"{}\"", name);
+  }
+  state_.outputs.push_back({std::move(name), value});
+}
+
+void Graph::require(Requirement requirement) {
+  const auto& [left, relation, right, message, origins] = requirement;
+  if (is_proved(left, relation, right)) return;
+  check(!left.is_constant() || !right.is_constant(), "{}", message);
+  if (!state_.required.insert(text("{} {} {}", left, static_cast<int>(relation), right)).second) {
+    return;
+  }
+  if (origins.empty()) requirement.origins = state_.origins;
+  state_.requirements.push_back(std::move(requirement));
+}
+
+void Graph::add_origins(Value value, const Origins& origins) {
+  Origins& known = state_.nodes[value->id]->origins;
+  for (const auto& origin : origins) {
+    if (std::find(known.begin(), known.end(), origin) == known.end()) known.push_back(origin);
+  }
+}
+
+std::vector<std::vector<Value>> users_of(const Graph& graph) {
+  std::vector<std::vector<Value>> users(graph.size());
+  for (const Value node : graph.nodes()) {
+    for (const Value operand : node->operands) {
+      auto& list = users[operand->id];
+      if (list.empty() || list.back() != node) list.push_back(node);
+    }
+  }
+  return users;
+}
+
+}  // namespace pippin

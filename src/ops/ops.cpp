@@ -1,0 +1,19 @@
+#include "ops/ops.h"
+
+namespace pippin {
+
+std::span<const Op> all_ops() {
+  static const std::vector<Op> table = [] {
+    std::vector<Op> ops = {
+        Input{},   Constant{}, Dims{},      Iota{},      Select{}, Cast{},
+        Mark{},    Reshape{},  Transpose{}, Broadcast{}, Slice{},  Windows{},
+        Concat{},  Gather{},   Reduce{},    MatMul{},    Conv{},   Pool{},
+        Softmax{}, RmsNorm{},  LayerNorm{}, Attention{}, Rope{},
+    };
+    for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
+    return ops;
+  }();
+  return table;
+}
+
+}  // namespace pippin
