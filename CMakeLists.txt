@@ -1,5 +1,5 @@
-cmake_minimum_required(VERSION 3.22)
-project(pippin VERSION 0.1.0 LANGUAGES CXX)
+cmake_minimum_required(VERSION 3.22...3.31)
+project(pippin VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A neural-network compiler and runtime")
 
 option(PIPPIN_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(PIPPIN_WERROR "Treat warnings as errors" OFF)
@@ -16,3 +16,4 @@ if(PIPPIN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+include(cmake/install.cmake)

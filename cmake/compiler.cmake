@@ -5,6 +5,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # Only the leaf kernels gain from -O3, and they ask for it.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
@@ -22,3 +23,4 @@ target_compile_options(pippin_flags INTERFACE
   # g++ 12 reports false overlaps inside std::string.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
   $<$<BOOL:${PIPPIN_WERROR}>:-Werror>)
+target_link_options(pippin_flags INTERFACE LINKER:--gc-sections LINKER:--as-needed)

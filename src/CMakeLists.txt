@@ -1,7 +1,30 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/cli/|/src/devices/cpu/simd/")
+include(${PROJECT_SOURCE_DIR}/cmake/leaf_kernels.cmake)
 
+# What code that includes Pippin's internal headers is compiled with.
+add_library(pippin_internal INTERFACE)
+target_include_directories(pippin_internal INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(pippin_internal INTERFACE pippin_flags pippin_dependencies)
+
+# Compiled once, for the shared library, the command, the Python module and the tests.
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "^cli/|^devices/cpu/simd/")
 add_library(pippin_core OBJECT ${sources})
-target_include_directories(pippin_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(pippin_core PUBLIC pippin_flags pippin_dependencies)
-set_source_files_properties(api/model.cpp PROPERTIES COMPILE_DEFINITIONS PIPPIN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pippin_core PUBLIC pippin_internal)
+set_source_files_properties(api/model.cpp PROPERTIES
+  COMPILE_DEFINITIONS PIPPIN_VERSION="${PROJECT_VERSION}")
+
+file(GLOB leaf_kernels CONFIGURE_DEPENDS devices/cpu/simd/*.cpp)
+if(leaf_kernels)
+  pippin_add_leaf_kernels(pippin_core ${leaf_kernels})
+endif()
+
+add_library(pippin SHARED)
+add_library(pippin::pippin ALIAS pippin)
+target_include_directories(pippin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(pippin INTERFACE cxx_std_20)
+target_link_libraries(pippin PRIVATE pippin_core)
+target_link_options(pippin PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(pippin PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -1,0 +1,24 @@
+# The leaf kernels are compiled once for each instruction set, and chosen among at run time.
+
+set(PIPPIN_ISAS portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  list(APPEND PIPPIN_ISAS avx2 avx512)
+endif()
+
+# What Highway asks for before it takes AVX2 or AVX3 as its static target, less AES and CLMUL.
+set(PIPPIN_FLAGS_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+set(PIPPIN_FLAGS_avx512 ${PIPPIN_FLAGS_avx2} -mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl)
+
+# Whatever links `core` gets the kernels too. They come last on its link line, narrowest first, so
+# that of an inline function's copies the linker keeps the one that most machines can run.
+function(pippin_add_leaf_kernels core)
+  foreach(isa IN LISTS PIPPIN_ISAS)
+    set(kernels pippin_kernels_${isa})
+    add_library(${kernels} OBJECT ${ARGN})
+    target_link_libraries(${kernels} PRIVATE pippin_internal)
+    target_compile_options(${kernels} PRIVATE -O3 ${PIPPIN_FLAGS_${isa}})
+    target_compile_definitions(${kernels} PRIVATE
+      PIPPIN_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+    target_link_libraries(${core} INTERFACE $<TARGET_OBJECTS:${kernels}>)
+  endforeach()
+endfunction()

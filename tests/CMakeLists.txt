@@ -1,0 +1,15 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+if(NOT sources)
+  return()
+endif()
+
+add_executable(pippin_tests ${sources})
+target_include_directories(pippin_tests PRIVATE .)
+target_link_libraries(pippin_tests PRIVATE pippin_core GTest::gmock_main)
+set_target_properties(pippin_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The tests' own code takes far longer to optimise than to run.
+target_compile_options(pippin_tests PRIVATE -O0)
+target_precompile_headers(pippin_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
+
+add_test(NAME pippin_tests COMMAND pippin_tests)
