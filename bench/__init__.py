@@ -1,0 +1,1 @@
+"""Pippin side by side with other runtimes: the networks, and the harness that times them."""
