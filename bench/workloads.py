@@ -1,0 +1,82 @@
+"""What is timed, and who runs it. A new workload or contender is an entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.arrays import Array, Inputs
+from bench.networks import decoder, minilm, resnet
+
+
+@dataclass(frozen=True)
+class Contender:
+    runtime: str  # a module of `bench.runtimes`
+    file: Callable[[], Path]
+    variant: str = ""  # what sets this entry apart, for the report
+
+    @property
+    def library(self) -> str:
+        return self.runtime.partition(".")[0]
+
+    @property
+    def name(self) -> str:
+        return f"{self.library} ({self.variant})" if self.variant else self.library
+
+    @property
+    def is_peer(self) -> bool:
+        return self.library != "pippin"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    flops: int
+    inputs: Callable[[], Inputs]
+    expected: Callable[[], Array]
+    rounds: int
+    contenders: tuple[Contender, ...]
+
+
+WORKLOADS = (
+    Workload(
+        "decoder",
+        decoder.FLOPS,
+        decoder.inputs,
+        decoder.expected,
+        rounds=3,
+        contenders=(
+            Contender("pippin", decoder.coreml_file),
+            Contender("onnxruntime", decoder.onnx_file),
+            Contender("openvino", decoder.onnx_file),
+            Contender("pytorch.decoder", decoder.pytorch_file),
+        ),
+    ),
+    Workload(
+        "minilm",
+        minilm.FLOPS,
+        minilm.inputs,
+        minilm.expected,
+        rounds=8,
+        contenders=(
+            Contender("pippin", minilm.onnx_file),
+            Contender("onnxruntime", minilm.onnx_file),
+            Contender("openvino", minilm.fixed_onnx_file, "fixed shapes"),
+            Contender("pytorch.minilm", minilm.pytorch_file),
+        ),
+    ),
+    Workload(
+        "resnet18",
+        resnet.FLOPS,
+        resnet.inputs,
+        resnet.expected,
+        rounds=8,
+        contenders=(
+            Contender("pippin", resnet.onnx_file, "ONNX"),
+            Contender("pippin", resnet.coreml_file, "Core ML"),
+            Contender("onnxruntime", resnet.onnx_file),
+            Contender("openvino", resnet.onnx_file),
+            Contender("pytorch.resnet", resnet.pytorch_file),
+            Contender("ncnn", resnet.ncnn_file),
+        ),
+    ),
+)
