@@ -1,0 +1,1 @@
+"""Checks of Pippin against other runtimes and against other projects' test suites."""

@@ -1,0 +1,156 @@
+"""Checks whole networks in Pippin against PyTorch or ONNX Runtime, at each instruction set.
+
+A check passes when the relative L2 error in f32 is under its tolerance, and 1 and 2 threads give
+the same bits.
+"""
+
+import argparse
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from bench.arrays import Array, Inputs, relative_error
+from bench.networks import decoder, minilm, resnet
+from bench.table import format_table
+from bench.worker import Session, Worker, WorkerError
+from bench.workloads import Contender
+
+F32_TOLERANCE = 1e-4
+F16_TOLERANCE = 2e-3  # for a package that holds any fp16 value
+
+# Each instruction set, and the flags in /proc/cpuinfo that say a processor has it.
+ISAS: dict[str, set[str]] = {
+    "portable": set(),
+    "avx2": {"avx2", "fma", "f16c"},
+    "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+}
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    oracle: Contender
+    # Run in turn on one loaded model, so that each shape meets what earlier ones left cached.
+    cases: dict[str, Callable[[], Inputs]]
+    files: dict[str, tuple[Callable[[], Path], float]]  # each with its tolerance
+
+
+NETWORKS = (
+    Network(
+        "resnet18",
+        oracle=Contender("pytorch.resnet", resnet.pytorch_file),
+        cases={"1x3x224x224": resnet.inputs},
+        files={
+            "ONNX": (resnet.onnx_file, F32_TOLERANCE),
+            "Core ML f32": (partial(resnet.coreml_file, "f32"), F32_TOLERANCE),
+            "Core ML f16": (partial(resnet.coreml_file, "f16"), F16_TOLERANCE),
+        },
+    ),
+    Network(
+        "minilm",
+        oracle=Contender("onnxruntime", minilm.onnx_file),
+        cases={
+            "1x128": partial(minilm.inputs, [128]),
+            "1x1": partial(minilm.inputs, [1]),
+            "3x17 padded": partial(minilm.inputs, [17, 2, 9]),
+            "8x64 padded": partial(minilm.inputs, range(64, 0, -9)),
+            "2x512 padded": partial(minilm.inputs, [300, 512]),
+        },
+        files={"ONNX": (minilm.onnx_file, F32_TOLERANCE)},
+    ),
+    Network(
+        "decoder",
+        oracle=Contender("pytorch.decoder", decoder.pytorch_file),
+        cases={"8x24x16x16": decoder.inputs},
+        files={"Core ML f16": (decoder.coreml_file, F16_TOLERANCE)},
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["passed", "failed", "not run"]
+    reason: str = ""
+    error: float | None = None
+
+
+def check(network: Network, isas: list[str]) -> Iterator[tuple[list[str], Outcome]]:
+    """Yields the network, file, case and instruction set of each check, and how it went."""
+    cases = [make() for make in network.cases.values()]
+    oracle_file = network.oracle.file()
+    with Worker(network.oracle.runtime) as oracle:
+        expected = _outputs(oracle, oracle_file, 2, cases)
+
+    for label, (file, tolerance) in network.files.items():
+        for isa in isas:
+            print(f"{network.name}: {label}: {isa}", file=sys.stderr)
+            outcomes = _check_file(file(), isa, cases, expected, tolerance)
+            for case, outcome in zip(network.cases, outcomes, strict=True):
+                yield [network.name, label, case, isa], outcome
+
+
+def _check_file(
+    path: Path, isa: str, cases: list[Inputs], expected: list[Array], tolerance: float
+) -> list[Outcome]:
+    if not ISAS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
+        return [Outcome("not run", f"this {platform.machine()} processor lacks it")] * len(cases)
+    try:
+        with Worker("pippin", {"PIPPIN_ISA": isa}) as worker:
+            if (in_use := worker.call(Session.describe)) != isa:
+                return [Outcome("failed", f"Pippin chose {in_use}")] * len(cases)
+            one, two = (_outputs(worker, path, threads, cases) for threads in (1, 2))
+    except WorkerError as error:
+        return [Outcome("failed", str(error))] * len(cases)
+    return [_judge(*outputs, tolerance) for outputs in zip(one, two, expected, strict=True)]
+
+
+def _outputs(worker: Worker, path: Path, threads: int, cases: list[Inputs]) -> list[Array]:
+    worker.call(Session.load, path, threads)
+    return [worker.call(Session.run, inputs)[0] for inputs in cases]
+
+
+def _judge(one_thread: Array, two_threads: Array, expected: Array, tolerance: float) -> Outcome:
+    if one_thread.shape != expected.shape:
+        return Outcome("failed", f"shape {one_thread.shape}, expected {expected.shape}")
+    error = relative_error(one_thread, expected)
+    if not error < tolerance:  # written so that NaN fails
+        return Outcome("failed", f"the error must be under {tolerance:.0e}", error)
+    if one_thread.tobytes() != two_threads.tobytes():
+        return Outcome("failed", "1 and 2 threads give different bits", error)
+    return Outcome("passed", error=error)
+
+
+def _cells(outcome: Outcome) -> list[str]:
+    summary = outcome.reason.partition("\n")[0]
+    result = f"{outcome.status}: {summary}" if summary else outcome.status
+    return [result, "-" if outcome.error is None else f"{outcome.error:.1e}"]
+
+
+def main() -> int:
+    names = [network.name for network in NETWORKS]
+    parser = argparse.ArgumentParser(prog="python -m conformance.networks", description=__doc__)
+    parser.add_argument("--networks", nargs="+", choices=names, default=names)
+    parser.add_argument("--isas", nargs="+", choices=list(ISAS), default=list(ISAS))
+    options = parser.parse_args()
+
+    chosen = [network for network in NETWORKS if network.name in options.networks]
+    try:
+        results = [result for network in chosen for result in check(network, options.isas)]
+    except WorkerError as error:
+        sys.exit(f"error: could not compute the expected outputs: {error}")
+
+    header = ["Network", "File", "Input", "ISA", "Result", "Error"]
+    rows = [[*labels, *_cells(outcome)] for labels, outcome in results]
+    print(format_table(header, rows, text_columns=5))
+    count = [outcome.status for _, outcome in results].count
+    not_run = f", {count('not run')} not run" if count("not run") else ""
+    print(f"\n{count('passed')} passed, {count('failed')} failed{not_run}")
+    return 1 if count("failed") else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
