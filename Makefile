@@ -1,0 +1,66 @@
+# Each target first gets what it lacks. See docs/building.md.
+
+BUILD ?= build/release
+JOBS ?= $(shell nproc)
+VENV := build/venv
+BENCH_VENV := build/bench-venv
+
+# What scripts/setup.sh unpacks when it may not install.
+PACKAGES := $(CURDIR)/build/packages
+LIBRARIES := $(PACKAGES)/usr/lib/$(shell uname -m)-linux-gnu
+SHELL := bash
+export PATH := $(PATH):$(PACKAGES)/usr/bin
+export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(LIBRARIES)
+
+CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS)
+COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
+WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
+CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+
+.PHONY: demo test lint format bench conformance configure python bench-venv
+.NOTPARALLEL:
+
+demo:
+	@scripts/setup.sh build
+	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=OFF -DPIPPIN_BUILD_PYTHON=OFF
+	$(COMPILE) --target pippin_cli
+	$(BUILD)/bin/pippin run examples/classifier/digits.mlpackage -i examples/classifier/seven.png
+
+test: configure
+	$(COMPILE)
+	$(BUILD)/bin/pippin_tests --gtest_brief=1
+	$(WITH_PIPPIN) $(VENV)/bin/python -m pytest -q $(ARGS)
+
+lint: configure
+	@scripts/setup.sh lint
+	@clang-format-19 --dry-run --Werror $(CPP_FILES)
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/ruff check --quiet
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python scripts/tidy.py --build $(BUILD) --jobs $(JOBS) $(if $(ALL),--all)
+
+format:
+	@scripts/setup.sh lint
+	@scripts/setup.sh venv $(VENV) requirements-dev.txt
+	@clang-format-19 -i $(CPP_FILES)
+	$(VENV)/bin/ruff check --quiet --select I --fix
+	$(VENV)/bin/ruff format --quiet
+
+bench: python bench-venv
+	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m bench $(ARGS)
+
+conformance: python bench-venv
+	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.networks $(ARGS)
+
+configure:
+	@scripts/setup.sh test
+	@scripts/setup.sh venv $(VENV) requirements-dev.txt
+	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON -DPIPPIN_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python"
+
+# The package, importable from $(BUILD)/python.
+python: configure
+	$(COMPILE) --target pippin_python
+
+bench-venv:
+	@scripts/setup.sh venv $(BENCH_VENV) bench/requirements.txt

@@ -1,0 +1,114 @@
+"""Loading and running models."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pippin import _core
+from pippin._core import Error
+from pippin._options import make_options
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of a model. An axis whose size varies has a symbol's name in `shape`."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+class Model:
+    """A compiled model, as `load` returns it. Many threads may run it at once."""
+
+    def __init__(self, compiled: _core.Model) -> None:
+        self._compiled = compiled
+        self._inputs = tuple(TensorSpec(*spec) for spec in compiled.inputs())
+        self._outputs = tuple(TensorSpec(*spec) for spec in compiled.outputs())
+        self._labels = compiled.labels()
+
+    @property
+    def inputs(self) -> list[TensorSpec]:
+        return list(self._inputs)
+
+    @property
+    def outputs(self) -> list[TensorSpec]:
+        return list(self._outputs)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The file's "author", "license", "description" and "version", and user-defined keys."""
+        return self._compiled.metadata()
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:
+        """A classifier's classes, in the order of its scores. `None` for any other model."""
+        return self._labels
+
+    def run(
+        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Returns the outputs by name, in the model's order.
+
+        An input is a NumPy array or a DLPack object on the CPU, of the declared type, with any
+        strides. The outputs are new arrays, unless `out` has an array for each. Those may be
+        strided too, and may overlap the inputs.
+        """
+        inputs = self._as_dict(inputs, "inputs", self._inputs)
+        if out is None:
+            return self._compiled.run(inputs)
+        out = self._as_dict(out, "out", self._outputs)
+        self._compiled.run_into(inputs, out)
+        return {spec.name: out[spec.name] for spec in self._outputs}
+
+    def __repr__(self) -> str:
+        def listed(specs: tuple[TensorSpec, ...]) -> str:
+            return ", ".join(f"{s.name}: {s.dtype}[{', '.join(map(str, s.shape))}]" for s in specs)
+
+        return f"<pippin.Model ({listed(self._inputs)}) -> ({listed(self._outputs)})>"
+
+    @staticmethod
+    def _as_dict(arrays: object, argument: str, specs: tuple[TensorSpec, ...]) -> dict[str, Any]:
+        if type(arrays) is dict:
+            return arrays
+        if isinstance(arrays, Mapping):
+            return dict(arrays)
+        example = ", ".join(f'"{spec.name}": ...' for spec in specs)
+        raise Error(
+            f"{argument} must map names to arrays, but is of type {type(arrays).__name__}\n"
+            f"hint: pass {{{example}}}"
+        )
+
+
+def load(
+    model: str | os.PathLike[str] | bytes,
+    *,
+    devices: str | None = None,
+    precision: str | None = None,
+    threads: int | None = None,
+    function: str | None = None,
+) -> Model:
+    """Loads and compiles a Core ML package or an ONNX file, or the bytes of an ONNX model.
+
+    Weights are mapped rather than read, so the files must not be changed in place while the model
+    lives.
+
+    Args:
+        devices: "auto", "cpu", "reference", or one of Core ML's compute units, such as "CPU_ONLY".
+        precision: "auto", "f32" or "declared".
+        threads: by default, one for each physical core that this process may use.
+        function: which function of a multifunction package.
+    """
+    options = make_options(devices=devices, precision=precision, threads=threads, function=function)
+    if isinstance(model, str | os.PathLike):
+        return Model(_core.load_file(os.fsencode(model), options))
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Model(_core.load_onnx(bytes(model), options))
+    raise Error(
+        f"a model must be a path or ONNX bytes, but is of type {type(model).__name__}\n"
+        "hint: for an onnx.ModelProto, pass model.SerializeToString()"
+    )

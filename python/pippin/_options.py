@@ -1,0 +1,20 @@
+"""The options that every way of compiling a model takes."""
+
+from numbers import Integral
+
+from pippin import _core
+from pippin._core import Error
+
+_LARGEST_INT = 2**31 - 1
+
+
+def make_options(
+    *, devices: str | None, precision: str | None, threads: int | None, function: str | None
+) -> _core.Options:
+    """Checks the options' types, and leaves their values to the runtime. `None` is the default."""
+    for name, value in ("devices", devices), ("precision", precision), ("function", function):
+        if not isinstance(value, str | None):
+            raise Error(f"{name} must be a str, not {value!r}")
+    if threads is not None and not (isinstance(threads, Integral) and 0 <= threads <= _LARGEST_INT):
+        raise Error(f"threads must be a count, not {threads!r}")
+    return _core.Options(devices or "", precision or "", int(threads or 0), function or "")

@@ -1,0 +1,121 @@
+#include "pippin/model.h"
+
+#include <utility>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "names.h"
+
+namespace pippin::python {
+namespace {
+
+template <class Body>
+auto without_gil(Body&& body) {
+  const nb::gil_scoped_release released;
+  return std::forward<Body>(body)();
+}
+
+/// The arrays of a dict as views, which are valid for as long as this lives.
+class NamedArrays {
+ public:
+  using Borrow = BorrowedArray (*)(nb::handle);
+
+  NamedArrays(const nb::dict& arrays, std::string_view role, Borrow borrow) {
+    borrowed_.reserve(arrays.size());
+    for (const auto [key, array] : arrays) {
+      const std::string name = from_str(key);
+      try {
+        views_[name] = borrowed_.emplace_back(borrow(array)).view();
+      } catch (const Error& error) {
+        throw Error(text("{} \"{}\": {}", role, name, error.message()), error.hint());
+      } catch (const nb::python_error& error) {
+        if (!error.matches(PyExc_Exception)) throw;
+        fail("{} \"{}\": is not an array: {}", role, name, nb::str(error.value()).c_str());
+      }
+    }
+  }
+
+  const NamedViews& views() const { return views_; }
+
+ private:
+  std::vector<BorrowedArray> borrowed_;
+  NamedViews views_;
+};
+
+nb::dict run(const Model& model, const nb::dict& inputs) {
+  const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
+  std::vector<Tensor> tensors = without_gil([&] { return model.run(given.views()); });
+  nb::dict outputs;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    outputs[to_str(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
+  }
+  return outputs;
+}
+
+void run_into(const Model& model, const nb::dict& inputs, const nb::dict& outputs) {
+  const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
+  const NamedArrays wanted(outputs, "output", BorrowedArray::for_writing);
+  without_gil([&] { model.run(given.views(), wanted.views()); });
+}
+
+nb::list describe(const std::vector<TensorSpec>& specs) {
+  nb::list rows;
+  for (const TensorSpec& spec : specs) {
+    nb::list shape;
+    for (const Dimension& axis : spec.shape) {
+      shape.append(axis.size < 0 ? nb::object(to_str(axis.name)) : nb::int_(axis.size));
+    }
+    rows.append(nb::make_tuple(to_str(spec.name), numpy_dtype(spec.dtype), nb::tuple(shape)));
+  }
+  return rows;
+}
+
+nb::dict metadata(const Model& model) {
+  nb::dict entries;
+  for (const auto& [key, value] : model.metadata()) entries[to_str(key)] = to_str(value);
+  return entries;
+}
+
+nb::object labels(const Model& model) {
+  const std::optional<Classes>& classes = model.classes();
+  if (!classes) return nb::none();
+  nb::list names;
+  for (const std::string& label : classes->labels) names.append(to_str(label));
+  return nb::tuple(names);
+}
+
+/// An empty string, or no threads, leaves an option to its default.
+Options make_options(const nb::str& devices, const nb::str& precision, int threads,
+                     const nb::str& function) {
+  Options options{.devices = from_str(devices), .threads = threads, .function = from_str(function)};
+  if (nb::len(precision) > 0) options.precision = parse_precision(from_str(precision));
+  return options;
+}
+
+Model load_file(const nb::bytes& path, const Options& options) {
+  const std::string name(path.c_str(), path.size());
+  check(name.find('\0') == std::string::npos, "a path cannot hold a null byte");
+  return without_gil([&] { return load(std::filesystem::path(name), options); });
+}
+
+Model load_onnx(const nb::bytes& onnx, const Options& options) {
+  const std::span bytes(static_cast<const std::byte*>(onnx.data()), onnx.size());
+  return without_gil([&] { return load(bytes, options); });
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  nb::class_<Options>(module, "Options").def(nb::new_(&make_options));
+  nb::class_<Model>(module, "Model")
+      .def("inputs", [](const Model& model) { return describe(model.inputs()); })
+      .def("outputs", [](const Model& model) { return describe(model.outputs()); })
+      .def("metadata", metadata)
+      .def("labels", labels)
+      .def("run", run)
+      .def("run_into", run_into);
+  module.def("load_file", load_file);
+  module.def("load_onnx", load_onnx);
+}
+
+}  // namespace pippin::python

@@ -1,0 +1,42 @@
+// `pippin._core`, on which the Python package is built. Its types are in `_core.pyi`.
+
+#include <exception>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "names.h"
+#include "pippin/model.h"
+
+namespace pippin::python {
+namespace {
+
+/// Raises every C++ exception as `error_type`. nanobind has already dealt with Python's own.
+void translate(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    PyErr_SetObject(static_cast<PyObject*>(error_type),
+                    to_str(error.what(), "backslashreplace").ptr());
+  }
+}
+
+void bind_error(nb::module_& module) {
+  PyObject* error_type = PyErr_NewExceptionWithDoc(
+      "pippin.Error", "Every failure that Pippin reports.", PyExc_RuntimeError, nullptr);
+  if (error_type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(error_type);
+  nb::register_exception_translator(translate, error_type);
+}
+
+void bind(nb::module_& module) {
+  import_numpy();
+  bind_error(module);
+  bind_model(module);
+  module.def("isa", [] { return to_str(isa()); });
+  module.def("version", [] { return to_str(version()); });
+}
+
+}  // namespace
+}  // namespace pippin::python
+
+NB_MODULE(_core, module) { pippin::python::bind(module); }
