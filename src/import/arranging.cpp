@@ -1,0 +1,118 @@
+#include "import/arranging.h"
+
+#include <cmath>
+
+#include "import/activations.h"
+#include "ops/movement.h"
+#include "ops/views.h"
+
+namespace pippin::importer {
+namespace {
+
+/// For each position, which may lie outside [0, size), the element that `border` puts there.
+Value source_positions(Value at, const Dim& size, Border border) {
+  const auto number = [&](const Dim& dim) { return dim_value(at.graph(), dim); };
+  const auto remainder = [](Value a, Value b) { return a - a / b * b; };
+  if (border == Border::edge) return minimum(relu(at), number(size - 1));
+  // A negative remainder counts from the end, as a negative index does.
+  if (border == Border::wrap) return remainder(at, number(size));
+  const Value period = number(max(size * 2 - 2, 1));
+  const Value phase = remainder(abs(at), period);
+  return minimum(phase, period - phase);
+}
+
+void check_blocks(Value x, int64_t block) {
+  check(x.rank() == 4, "expected [batch, channels, height, width], but found {}", x.type());
+  check(block > 0, "expected a positive block size, but found {}", block);
+}
+
+Dim range_length(Translation& translation, Value start, Value stop, Value step) {
+  const auto first = translation.whole_number(start);
+  const auto last = translation.whole_number(stop);
+  const auto stride = translation.whole_number(step);
+  if (first && last && stride && stride->is_constant()) {
+    check(*stride != 0, "the step is zero");
+    const int64_t direction = stride->value() > 0 ? 1 : -1;
+    return max(ceil_div((*last - *first) * direction, *stride * direction), 0);
+  }
+  const double count = within("the range", [&] {
+    return (translation.number(stop) - translation.number(start)) / translation.number(step);
+  });
+  check(std::isfinite(count), "the range has no end");
+  // The quotient is rounded as the elements' own type would round it.
+  const double rounded = start.dtype() == DType::f32 ? static_cast<float>(count) : count;
+  return convert<int64_t>(std::max(std::ceil(rounded), 0.0));
+}
+
+}  // namespace
+
+Value flatten(Value x, int64_t axis) {
+  const Shape& shape = x.shape();
+  const auto cut = axis == x.rank() ? shape.end() : shape.begin() + x.axis(axis);
+  return reshape(
+      x, {element_count(Shape(shape.begin(), cut)), element_count(Shape(cut, shape.end()))});
+}
+
+std::vector<int64_t> unit_axes(Value x) {
+  std::vector<int64_t> axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.dim(axis) == 1) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Value tile(Value x, const std::vector<Dim>& repeats) {
+  check_length("the repeats", repeats.size(), x.rank());
+  for (int axis = 0; axis < std::ssize(repeats); ++axis) {
+    if (repeats[axis] == 1) continue;
+    Shape copies = x.shape();
+    copies.insert(copies.begin() + axis, repeats[axis]);
+    Shape merged = x.shape();
+    merged[axis] = merged[axis] * repeats[axis];
+    x = reshape(broadcast_to(unsqueeze(x, {axis}), copies), merged);
+  }
+  return x;
+}
+
+Value extend(Value x, int64_t axis, const Dim& before, const Dim& after, Border border,
+             Value fill) {
+  const Dim lead = max(before, 0);
+  const Dim trail = max(after, 0);
+  const Dim size = x.dim(axis) + min(before, 0) + min(after, 0);
+  x = narrow(x, axis, max(-before, 0), size);
+  if (lead == 0 && trail == 0) return x;
+  if (border == Border::constant) return pad(x, axis, lead, trail, reshape(fill, {}));
+  const Value at = iota(x.graph(), lead + size + trail) - dim_value(x.graph(), lead);
+  return gather(x, source_positions(at, size, border), axis);
+}
+
+Value depth_to_space(Value x, int64_t block, BlockOrder order) {
+  check_blocks(x, block);
+  const Dim& n = x.dim(0);
+  const Dim c = floor_div(x.dim(1), Dim(block) * block);
+  const Dim& h = x.dim(2);
+  const Dim& w = x.dim(3);
+  const Value blocks = order == BlockOrder::depth_last
+                           ? transpose(reshape(x, {n, block, block, c, h, w}), {0, 3, 4, 1, 5, 2})
+                           : transpose(reshape(x, {n, c, block, block, h, w}), {0, 1, 4, 2, 5, 3});
+  return reshape(blocks, {n, c, h * block, w * block});
+}
+
+Value space_to_depth(Value x, int64_t block, BlockOrder order) {
+  check_blocks(x, block);
+  const Dim& n = x.dim(0);
+  const Dim& c = x.dim(1);
+  const Dim h = floor_div(x.dim(2), block);
+  const Dim w = floor_div(x.dim(3), block);
+  const Value blocks = reshape(x, {n, c, h, block, w, block});
+  return reshape(order == BlockOrder::depth_last ? transpose(blocks, {0, 3, 5, 1, 2, 4})
+                                                 : transpose(blocks, {0, 1, 3, 5, 2, 4}),
+                 {n, c * block * block, h, w});
+}
+
+Value arange(Translation& translation, Value start, Value stop, Value step) {
+  const Value steps = iota(start.graph(), range_length(translation, start, stop, step));
+  return cast(steps, start.dtype()) * reshape(step, {}) + reshape(start, {});
+}
+
+}  // namespace pippin::importer

@@ -1,0 +1,34 @@
+#pragma once
+
+// Ways to arrange elements that both formats have.
+
+#include "import/translation.h"
+
+namespace pippin::importer {
+
+/// A matrix whose rows are indexed by the axes before `axis`, which may also equal the rank.
+Value flatten(Value x, int64_t axis);
+
+/// The axes whose size is known to be 1.
+std::vector<int64_t> unit_axes(Value x);
+
+/// NumPy's `tile`, with one count for each axis.
+Value tile(Value x, const std::vector<Dim>& repeats);
+
+/// As NumPy's `pad` calls them.
+enum class Border : uint8_t { constant, edge, reflect, wrap };
+
+/// Extends one axis at both ends, after cropping it where an amount is negative.
+Value extend(Value x, int64_t axis, const Dim& before, const Dim& after, Border border, Value fill);
+
+/// Whether a channel's index is (position in the block, depth) or (depth, position in the block).
+enum class BlockOrder : bool { depth_last, depth_first };
+
+/// [n, c · block², h, w] to [n, c, h · block, w · block].
+Value depth_to_space(Value x, int64_t block, BlockOrder order);
+Value space_to_depth(Value x, int64_t block, BlockOrder order);
+
+/// NumPy's `arange`. The number of elements must not depend on the elements of an input.
+Value arange(Translation& translation, Value start, Value stop, Value step);
+
+}  // namespace pippin::importer

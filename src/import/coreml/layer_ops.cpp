@@ -1,0 +1,176 @@
+// Matrix products, attention, convolution, pooling, norms and reductions.
+
+#include "import/coreml/op_reader.h"
+#include "import/layers.h"
+#include "ops/ops.h"
+
+namespace pippin::importer::coreml {
+namespace {
+
+constexpr double kDefaultEpsilon = 1e-5;
+
+Value import_linear(OpReader& op) {
+  const Value x = op.input("x");
+  const Value y = matmul(x, transpose(op.input("weight")));
+  return op.has("bias") ? y + op.input("bias") : y;
+}
+
+Value import_matmul(OpReader& op) {
+  const auto operand = [&](std::string_view name, std::string_view transposed) {
+    const Value value = op.input(name);
+    return op.flag(transposed) && value.rank() > 1 ? transpose(value) : value;
+  };
+  const Value x = operand("x", "transpose_x");
+  return matmul(x, operand("y", "transpose_y"));
+}
+
+/// A mask of bools is true where a key is attended to; any other is added to the scores.
+Value import_attention(OpReader& op) {
+  const Value q = op.input("query");
+  const Value k = op.input("key");
+  const Value v = op.input("value");
+  Value mask = op.optional_input("attn_mask");
+  if (mask && mask.dtype() == DType::boolean) {
+    mask = select(mask, scalar_like(q, 0), scalar_like(q, -INFINITY));
+  }
+  const Dim& width = q.dim(-1);
+  if (width.is_constant()) return attention(q, k, v, mask, 1 / std::sqrt(width.value()));
+  return attention(q * rsqrt(cast(dim_value(op.graph(), width), q.dtype())), k, v, mask, 1);
+}
+
+Sliding read_sliding(OpReader& op, Value x, const Shape& window) {
+  const size_t axes = spatial_rank(x);
+  const std::vector<int64_t> ones(axes, 1);
+  std::string pad_type(op.string("pad_type", "valid"));
+  for (char& c : pad_type) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const auto padding = choose<Padding>("pad_type", pad_type,
+                                       {{"valid", Padding::none},
+                                        {"custom", Padding::given},
+                                        {"same", Padding::same_upper},
+                                        {"same_lower", Padding::same_lower}});
+  Sliding given{.strides = op.integers("strides", ones),
+                .dilations = op.integers("dilations", ones)};
+  if (padding == Padding::given) {
+    const auto pad = op.integers("pad", std::vector<int64_t>(2 * axes, 0));
+    check_length("pad", pad.size(), 2 * axes);
+    for (size_t axis = 0; axis < axes; ++axis) {
+      given.before.emplace_back(pad[2 * axis]);
+      given.after.emplace_back(pad[2 * axis + 1]);
+    }
+  }
+  return padded(given, padding, x, window);
+}
+
+Value import_conv(OpReader& op) {
+  const Value x = op.input("x");
+  const Value weights = op.input("weight");
+  const Sliding sliding = read_sliding(op, x, window_of(weights, x));
+  const Value y = conv(x, weights, {sliding, op.integer("groups", 1)});
+  return op.has("bias") ? y + per_channel(op.input("bias"), y) : y;
+}
+
+/// Unlike ONNX, Core ML treats what ceil mode adds as more padding, which an average may count.
+Pool read_pool(OpReader& op, Value x, Pool::Kind kind) {
+  const Extents window = op.integers("kernel_sizes");
+  Pool pooling{kind, window, read_sliding(op, x, shape_of(window))};
+  if (!op.flag("ceil_mode")) return pooling;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    Dim& after = pooling.sliding.after[axis];
+    const auto late = after == 0 ? LateWindow::kept : LateWindow::dropped;
+    after = after + ceil_mode_overhang(pooling, x, axis, late);
+  }
+  return pooling;
+}
+
+Value import_max_pool(OpReader& op) {
+  const Value x = op.input("x");
+  return pool(x, read_pool(op, x, Pool::Kind::max));
+}
+
+Value import_avg_pool(OpReader& op) {
+  using enum Pool::Kind;
+  const Value x = op.input("x");
+  const auto kind = op.flag("exclude_padding_from_average") ? average : padded_average;
+  return pool(x, read_pool(op, x, kind));
+}
+
+Value import_l2_pool(OpReader& op) {
+  const Value x = op.input("x");
+  const Pool pooling = read_pool(op, x, Pool::Kind::padded_average);
+  return sqrt(pool(x * x, pooling) * static_cast<double>(element_count(pooling.window)));
+}
+
+Value import_batch_norm(OpReader& op) {
+  const Value x = op.input("x");
+  const auto channels = [&](std::string_view name) { return per_channel(op.input(name), x); };
+  const auto optional = [&](std::string_view name) {
+    return op.has(name) ? channels(name) : Value{};
+  };
+  return batch_norm(x, channels("mean"), channels("variance"), optional("gamma"), optional("beta"),
+                    op.number("epsilon", kDefaultEpsilon));
+}
+
+Value import_instance_norm(OpReader& op) {
+  const Value x = op.input("x");
+  const Value y = layer_norm(x, axes_from(2, x), op.number("epsilon", kDefaultEpsilon));
+  return scale_and_shift(y, per_channel(op.optional_input("gamma"), x),
+                         per_channel(op.optional_input("beta"), x));
+}
+
+/// `gamma` and `beta` have only the normalised axes, which need not be the last.
+Value import_layer_norm(OpReader& op) {
+  const Value x = op.input("x");
+  const AxisList axes = op.integers("axes", axes_from(0, x));
+  const Axes sorted = sorted_axes(x, axes);
+  Shape spread(x.rank(), 1);
+  for (const int axis : sorted) spread[axis] = x.dim(axis);
+  spread.erase(spread.begin(), sorted.empty() ? spread.end() : spread.begin() + sorted.front());
+  const auto weights = [&](std::string_view name) {
+    return op.has(name) ? reshape(op.input(name), spread) : Value{};
+  };
+  const Value y = layer_norm(x, axes, op.number("epsilon", kDefaultEpsilon));
+  return scale_and_shift(y, weights("gamma"), weights("beta"));
+}
+
+Value import_l2_norm(OpReader& op) {
+  const Value x = op.input("x");
+  return x * rsqrt(sum_of_squares(x, {-3, -2, -1}, KeepDims::yes) + op.number("epsilon", 1e-6));
+}
+
+template <Reducer reducer>
+Value reduction(OpReader& op) {
+  const Value x = op.input("x");
+  return reducer(x, op.integers("axes", axes_from(0, x)),
+                 op.flag("keep_dims") ? KeepDims::yes : KeepDims::no);
+}
+
+constexpr Rule kRules[] = {
+    {"avg_pool", import_avg_pool},
+    {"batch_norm", import_batch_norm},
+    {"conv", import_conv},
+    {"instance_norm", import_instance_norm},
+    {"l2_norm", import_l2_norm},
+    {"l2_pool", import_l2_pool},
+    {"layer_norm", import_layer_norm},
+    {"linear", import_linear},
+    {"matmul", import_matmul},
+    {"max_pool", import_max_pool},
+    {"reduce_l1_norm", reduction<l1_norm>},
+    {"reduce_l2_norm", reduction<l2_norm>},
+    {"reduce_log_sum", reduction<log_sum>},
+    {"reduce_log_sum_exp", reduction<log_sum_exp>},
+    {"reduce_max", reduction<fold<Reduction::max>>},
+    {"reduce_mean", reduction<mean>},
+    {"reduce_min", reduction<fold<Reduction::min>>},
+    {"reduce_prod", reduction<fold<Reduction::product>>},
+    {"reduce_sum", reduction<fold<Reduction::sum>>},
+    {"reduce_sum_square", reduction<sum_of_squares>},
+    {"scaled_dot_product_attention", import_attention},
+    {"softmax", [](OpReader& op) { return softmax(op.input("x"), op.integer("axis", -1)); }},
+};
+
+}  // namespace
+
+std::span<const Rule> layer_rules() { return kRules; }
+
+}  // namespace pippin::importer::coreml

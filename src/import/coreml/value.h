@@ -1,0 +1,44 @@
+#pragma once
+
+// The types and the constants of an ML Program, as MIL.proto has them.
+
+#include <vector>
+
+#include "import/files.h"
+#include "import/literals.h"
+
+namespace pippin::importer::coreml {
+
+struct ValueType {
+  enum class Kind : uint8_t { tensor, state, other };
+
+  explicit ValueType(const Message& message);
+
+  /// Whether it is a tensor of something other than strings.
+  bool is_numeric() const;
+  /// Throws unless it is a tensor of a supported type.
+  DType dtype() const;
+
+  Kind kind = Kind::other;
+  std::optional<ElementType> element;  ///< For a tensor.
+  std::optional<Extents> shape;        ///< If the rank is fixed. An unknown size is -1.
+};
+
+/// A `Value` message whose elements have not been read yet.
+class ValueProto {
+ public:
+  explicit ValueProto(const Message& message) : message_(message) {}
+
+  ValueType type() const;
+  /// Finds a tensor's elements: in the message itself, or in a weight file.
+  Literal read(ModelFile& file) const;
+  /// For a tensor of one string.
+  std::string_view string() const;
+  /// For a list of strings or of integers: each as text.
+  std::vector<std::string> labels() const;
+
+ private:
+  Message message_;
+};
+
+}  // namespace pippin::importer::coreml

@@ -1,0 +1,128 @@
+#include "import/files.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "base/error.h"
+
+namespace pippin::importer {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct OtherFormat {
+  size_t offset;
+  std::string_view magic;
+  std::string_view name;
+  std::string_view hint;
+};
+
+constexpr std::string_view kExport = "export the model to ONNX or to Core ML";
+constexpr auto kOtherFormats = std::to_array<OtherFormat>({
+    {0, "PK\x03\x04", "a zip archive",
+     "unzip it first; a PyTorch checkpoint is also a zip, and must be exported to ONNX or Core ML"},
+    {0, "\x1f\x8b", "a gzip archive", "unpack it first"},
+    {0, "GGUF", "a GGUF model", kExport},
+    {0, "\x89HDF", "an HDF5 file", kExport},
+    {4, "TFL3", "a TensorFlow Lite model", kExport},
+    {4, "ORTM", "in ONNX Runtime's own format", "use the .onnx file that it was made from"},
+    {5, {"\0\0\0{\"", 5}, "a safetensors file, which has weights but no graph", kExport},
+});
+
+bool is_web_page(std::string_view bytes) {
+  std::string start(bytes.substr(0, 256));
+  start.erase(0, start.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
+  for (char& c : start) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return start.starts_with("<!doctype html") || start.starts_with("<html");
+}
+
+bool is_under(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+         folder.end();
+}
+
+/// With every link followed, as far as the path exists.
+fs::path resolved(const fs::path& path) {
+  std::error_code error;
+  fs::path result = fs::weakly_canonical(path, error);
+  check(!error, "cannot be opened: {}", error.message());
+  return result;
+}
+
+}  // namespace
+
+void refuse_placeholder(std::string_view bytes) {
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw Error("the file is a Git LFS pointer, not the data that it points to",
+                "run `git lfs pull` in its repository");
+  }
+  if (is_web_page(bytes)) {
+    throw Error("the file is an HTML page",
+                "the download saved a web page; use the link to the raw file, and sign in if the "
+                "site asks for it");
+  }
+}
+
+Message model_message(const Storage& file) {
+  const std::string_view bytes = file.chars();
+  if (bytes.empty()) throw Error("the file is empty", "download or export the model again");
+  refuse_placeholder(bytes);
+  for (const auto& [offset, magic, name, hint] : kOtherFormats) {
+    if (bytes.size() > offset && bytes.substr(offset).starts_with(magic)) {
+      throw Error(text("the file is {}", name), std::string(hint));
+    }
+  }
+  return Message::whole_file(bytes);
+}
+
+WeightFiles::WeightFiles(const fs::path& model_folder, const fs::path& model_file)
+    : base_(fs::absolute(model_file).parent_path()),
+      given_folder_(resolved(model_folder.empty() ? "." : model_folder)),
+      resolved_folder_(resolved(model_file).parent_path()) {}
+
+fs::path WeightFiles::locate(std::string_view name) const {
+  if (base_.empty()) {
+    throw Error("a model that is given as bytes cannot have weight files",
+                "load the model by its path");
+  }
+  check(!name.empty() && name.find('\0') == std::string_view::npos, "this is not a file's name");
+  // Beside the model as it was named or, if that is a link, beside the file that it leads to.
+  for (const fs::path& folder : {base_, resolved_folder_}) {
+    fs::path path = resolved(folder / name);
+    const bool is_allowed = is_under(path, given_folder_) || is_under(path, resolved_folder_);
+    if (!is_allowed && folder == base_) {
+      throw Error("it lies outside the model's folder",
+                  "a model may read only its own files; move the weights next to it");
+    }
+    std::error_code ignored;
+    if (is_allowed && fs::exists(path, ignored)) return path;
+  }
+  throw Error("it is missing", "copy or download the model together with its weight files");
+}
+
+WeightFiles::Part WeightFiles::read(std::string_view name, int64_t offset, int64_t size) {
+  return within(text("weight file \"{}\"", name), [&] {
+    auto found = mapped_.find(name);
+    if (found == mapped_.end()) {
+      auto storage = Storage::map(locate(name));
+      refuse_placeholder(storage->chars());
+      found = mapped_.emplace(name, std::move(storage)).first;
+    }
+    const std::string_view bytes = found->second->chars();
+    if (offset < 0 || size < 0 || offset > std::ssize(bytes) - size) {
+      throw Error(text("it is cut off, or the model is damaged: {} bytes are needed at offset {}, "
+                       "but the file has {}",
+                       size, offset, bytes.size()),
+                  "download or export the model again");
+    }
+    return Part{found->second, bytes.substr(offset, size)};
+  });
+}
+
+ModelFile ModelFile::open(const fs::path& folder, const fs::path& file) {
+  const auto storage = Storage::map(file);
+  return {storage, model_message(*storage), WeightFiles(folder, file)};
+}
+
+}  // namespace pippin::importer

@@ -1,0 +1,108 @@
+#include "import/layers.h"
+
+#include "import/activations.h"
+#include "import/translation.h"
+#include "ops/views.h"
+
+namespace pippin::importer {
+namespace {
+
+/// Integers go through f64 for the functions that only floats have.
+Value as_real(Value x) { return is_float(x.dtype()) ? x : cast(x, DType::f64); }
+
+}  // namespace
+
+AxisList axes_from(int64_t first, Value x) {
+  AxisList axes;
+  for (int64_t axis = first; axis < x.rank(); ++axis) axes.push_back(axis);
+  return axes;
+}
+
+Value fold(Reduction kind, Value x, const AxisList& axes, KeepDims keep) {
+  const DType dtype = x.dtype() == DType::boolean ? DType::u8 : x.dtype();
+  return cast(reduce(kind, cast(x, dtype), axes, keep), x.dtype());
+}
+
+Value sum_of_squares(Value x, const AxisList& axes, KeepDims keep) {
+  return reduce(Reduction::sum, x * x, axes, keep);
+}
+
+Value l1_norm(Value x, const AxisList& axes, KeepDims keep) {
+  return reduce(Reduction::sum, abs(x), axes, keep);
+}
+
+Value l2_norm(Value x, const AxisList& axes, KeepDims keep) {
+  return cast(sqrt(sum_of_squares(as_real(x), axes, keep)), x.dtype());
+}
+
+Value log_sum(Value x, const AxisList& axes, KeepDims keep) {
+  return cast(log(reduce(Reduction::sum, as_real(x), axes, keep)), x.dtype());
+}
+
+Value log_sum_exp(Value x, const AxisList& axes, KeepDims keep) {
+  // Taking the peak out keeps the powers in range. An infinite one would turn them into NaN.
+  const Value real = as_real(x);
+  const Value peak = reduce(Reduction::max, real, axes, KeepDims::yes);
+  const Value shift = select(is_below(abs(peak), INFINITY), peak, scalar_like(peak, 0));
+  const Value y = cast(log_sum(exp(real - shift), axes, KeepDims::yes) + shift, x.dtype());
+  return keep == KeepDims::yes ? y : squeeze(y, axes);
+}
+
+Value per_channel(Value values, Value x) {
+  if (!values) return values;
+  Shape shape{x.dim(1)};
+  shape.resize(x.rank() - 1, 1);
+  return within("expected one value for each channel", [&] { return reshape(values, shape); });
+}
+
+Value scale_and_shift(Value x, Value scale, Value bias) {
+  if (scale) x = x * cast(scale, x.dtype());
+  return bias ? x + cast(bias, x.dtype()) : x;
+}
+
+Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, double epsilon) {
+  const Value factor = scale_and_shift(rsqrt(cast(variance, x.dtype()) + epsilon), scale, {});
+  return scale_and_shift(x - cast(mean, x.dtype()), factor, bias);
+}
+
+size_t spatial_rank(Value x) {
+  check(x.rank() > 2, "expected a batch, channels and spatial axes, but found {}", x.type());
+  return x.rank() - 2;
+}
+
+Shape window_of(Value weights, Value x) {
+  check(weights.rank() == x.rank(), "the weights {} and the input {} differ in rank",
+        weights.type(), x.type());
+  return {weights.shape().end() - static_cast<int>(spatial_rank(x)), weights.shape().end()};
+}
+
+Sliding padded(Sliding given, Padding padding, Value x, const Shape& window) {
+  const size_t axes = spatial_rank(x);
+  check_length("the window", window.size(), axes);
+  check_length("strides", given.strides.size(), axes);
+  check_length("dilations", given.dilations.size(), axes);
+  if (padding == Padding::given) return given;
+
+  given.before = given.after = Shape(axes, 0);
+  if (padding == Padding::none) return given;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    const Dim& size = x.shape()[axis + 2];
+    const int64_t stride = given.strides[axis];
+    const Dim last_start = (ceil_div(size, stride) - 1) * stride;
+    const Dim total = max(last_start + given.extent(axis, window[axis]) - size, 0);
+    given.before[axis] = floor_div(padding == Padding::same_upper ? total : total + 1, 2);
+    given.after[axis] = total - given.before[axis];
+  }
+  return given;
+}
+
+Dim ceil_mode_overhang(const Pool& op, Value x, size_t axis, LateWindow late) {
+  const int64_t stride = op.sliding.strides[axis];
+  const Dim input_end = op.sliding.before[axis] + x.shape()[axis + 2];
+  const Dim slack = input_end + op.sliding.after[axis] - op.sliding.extent(axis, op.window[axis]);
+  Dim steps = ceil_div(slack, stride);
+  if (late == LateWindow::dropped) steps = min(steps, floor_div(input_end - 1, stride));
+  return max(steps * stride - slack, 0);
+}
+
+}  // namespace pippin::importer

@@ -1,0 +1,60 @@
+#pragma once
+
+// Reductions, norms and sliding windows that both formats have.
+
+#include "ops/reductions.h"
+#include "ops/sliding.h"
+
+namespace pippin::importer {
+
+using AxisList = std::vector<int64_t>;
+
+/// `first`, `first + 1`, ..., up to the last axis of `x`.
+AxisList axes_from(int64_t first, Value x);
+
+using Reducer = Value (*)(Value x, const AxisList& axes, KeepDims keep);
+
+/// Also takes bools.
+Value fold(Reduction kind, Value x, const AxisList& axes, KeepDims keep);
+template <Reduction kind>
+Value fold(Value x, const AxisList& axes, KeepDims keep) {
+  return fold(kind, x, axes, keep);
+}
+Value sum_of_squares(Value x, const AxisList& axes, KeepDims keep);
+Value l1_norm(Value x, const AxisList& axes, KeepDims keep);
+Value l2_norm(Value x, const AxisList& axes, KeepDims keep);
+Value log_sum(Value x, const AxisList& axes, KeepDims keep);
+Value log_sum_exp(Value x, const AxisList& axes, KeepDims keep);
+
+/// `values`, one for each channel of `x`, shaped to broadcast along its axis 1. Null stays null.
+Value per_channel(Value values, Value x);
+
+/// x · scale + bias. Either may be null.
+Value scale_and_shift(Value x, Value scale, Value bias);
+
+/// The statistics and the weights broadcast to `x`. `scale` and `bias` may be null.
+Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, double epsilon);
+
+/// The number of axes of `x` after its batch and channels, of which there must be some.
+size_t spatial_rank(Value x);
+
+/// The spatial sizes of a convolution's weights, which must have the rank of `x`.
+Shape window_of(Value weights, Value x);
+
+enum class Padding : uint8_t {
+  none,
+  given,
+  same_upper,  ///< Just enough for ceil(size / stride) windows, with any odd element at the end.
+  same_lower,  ///< The same, with it at the start.
+};
+
+/// How `window` moves over `x`. `given` is complete, and its padding counts only if `padding` says.
+Sliding padded(Sliding given, Padding padding, Value x, const Shape& window);
+
+/// What becomes of a last window that would start beyond the input.
+enum class LateWindow : bool { dropped, kept };
+
+/// The overhang along one spatial axis that makes `op` round its number of windows up.
+Dim ceil_mode_overhang(const Pool& op, Value x, size_t axis, LateWindow late);
+
+}  // namespace pippin::importer

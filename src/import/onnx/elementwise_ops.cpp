@@ -1,0 +1,192 @@
+// Arithmetic, comparisons, activations and casts.
+
+#include "import/activations.h"
+#include "import/onnx/op_reader.h"
+#include "ops/views.h"
+
+namespace pippin::importer::onnx {
+namespace {
+
+template <Fn fn>
+Value unary(OpReader& op) {
+  return apply(fn, op.input(0));
+}
+
+template <Value (*function)(Value)>
+Value unary(OpReader& op) {
+  return function(op.input(0));
+}
+
+template <Fn fn>
+Value binary(OpReader& op) {
+  const Value a = op.input(0);
+  return apply(fn, a, op.input(1));
+}
+
+template <Fn fn>
+Value mirrored(OpReader& op) {
+  const Value a = op.input(0);
+  return apply(fn, op.input(1), a);
+}
+
+template <Fn fn>
+Value variadic(OpReader& op) {
+  Value total;
+  for (const Value x : op.inputs()) total = total ? apply(fn, total, x) : x;
+  return total;
+}
+
+Value import_mean(OpReader& op) {
+  return variadic<Fn::add>(op) / static_cast<double>(op.inputs().size());
+}
+
+/// The exponent may be of another type than the base, which gives the result's.
+Value import_pow(OpReader& op) {
+  const Value base = op.input(0);
+  const Value exponent = op.input(1);
+  const bool is_mixed = is_integer(base.dtype()) && is_float(exponent.dtype());
+  const DType dtype = is_mixed ? DType::f64 : base.dtype();
+  return cast(apply(Fn::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
+}
+
+Value import_clip(OpReader& op) {
+  Value x = op.input(0);
+  if (op.opset() < 11) {
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    return clamp(x, op.real("min", -kLargest), op.real("max", kLargest));
+  }
+  if (op.has_input(1)) x = maximum(x, reshape(op.input(1), {}));
+  return op.has_input(2) ? minimum(x, reshape(op.input(2), {})) : x;
+}
+
+Value import_is_inf(OpReader& op) {
+  const Value x = op.input(0);
+  const auto detect = [&](std::string_view attribute, double infinity) {
+    const Value wanted = scalar(op.graph(), DType::boolean, op.flag(attribute, true) ? 1 : 0);
+    return apply(Fn::logical_and, apply(Fn::equal, x, scalar_like(x, infinity)), wanted);
+  };
+  const Value is_positive = detect("detect_positive", INFINITY);
+  return apply(Fn::logical_or, is_positive, detect("detect_negative", -INFINITY));
+}
+
+Value import_is_nan(OpReader& op) {
+  const Value x = op.input(0);
+  return not_equal(x, x);
+}
+
+Value import_gelu(OpReader& op) {
+  const Fn fn = choose<Fn>("approximate", op.string("approximate", "none"),
+                           {{"none", Fn::gelu}, {"tanh", Fn::gelu_tanh}});
+  return apply(fn, op.input(0));
+}
+
+Value import_leaky_relu(OpReader& op) {
+  const Value x = op.input(0);
+  return leaky_relu(x, scalar_like(x, op.real("alpha", 0.01F)));
+}
+
+Value import_selu(OpReader& op) {
+  return elu(op.input(0), op.real("alpha", 1.67326319F)) * op.real("gamma", 1.05070102F);
+}
+
+Value import_celu(OpReader& op) {
+  const Value x = op.input(0);
+  const double alpha = op.real("alpha", 1);
+  return select(is_below(x, 0), (exp(x / alpha) - 1) * alpha, x);
+}
+
+Value import_thresholded_relu(OpReader& op) {
+  const Value x = op.input(0);
+  return select(is_above(x, op.real("alpha", 1)), x, scalar_like(x, 0));
+}
+
+Value import_hard_sigmoid(OpReader& op) {
+  return hard_sigmoid(op.input(0), op.real("alpha", 0.2F), op.real("beta", 0.5F));
+}
+
+Value import_swish(OpReader& op) {
+  const Value x = op.input(0);
+  const double alpha = op.real("alpha", 1);
+  return alpha == 1 ? apply(Fn::silu, x) : x * sigmoid(x * alpha);
+}
+
+Value hard_swish(Value x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+Value mish(Value x) { return x * tanh(softplus(x)); }
+
+Results cast_to(OpReader& op, DType dtype) {
+  op.ignore({"saturate", "round_mode"});  // They concern only the 8-bit floats.
+  return {{cast(op.source(0).value, dtype), dtype}};
+}
+
+Results import_cast(OpReader& op) {
+  return cast_to(op, element_type(op.attribute("to").integer()).dtype());
+}
+
+Results import_dropout(OpReader& op) {
+  op.ignore({"ratio", "seed"});
+  const auto number = [&](size_t index) { return op.translation().number(op.input(index)); };
+  const bool is_training =
+      op.has_input(2) && within("training_mode", [&] { return number(2); }) != 0;
+  check(!is_training || (op.has_input(1) && number(1) == 0), "training mode is not supported");
+  const Value x = op.input(0);
+  const DType mask_type = op.opset() < 10 ? x.dtype() : DType::boolean;
+  return {x, broadcast_to(scalar(op.graph(), mask_type, 1), x.shape())};
+}
+
+constexpr Rule kRules[] = {
+    {"Abs", unary<Fn::abs>},
+    {"Add", binary<Fn::add>},
+    {"And", binary<Fn::logical_and>},
+    {"Cast", import_cast},
+    {"CastLike", [](OpReader& op) { return cast_to(op, op.source(1).declared); }},
+    {"Celu", import_celu},
+    {"Clip", import_clip},
+    {"Div", binary<Fn::div>},
+    {"Dropout", import_dropout},
+    {"Elu", [](OpReader& op) { return elu(op.input(0), op.real("alpha", 1)); }},
+    {"Equal", binary<Fn::equal>},
+    {"Erf", unary<Fn::erf>},
+    {"Exp", unary<Fn::exp>},
+    {"Gelu", import_gelu},
+    {"Greater", mirrored<Fn::less>},
+    {"GreaterOrEqual", mirrored<Fn::less_equal>},
+    {"HardSigmoid", import_hard_sigmoid},
+    {"HardSwish", unary<hard_swish>},
+    {"IsInf", import_is_inf},
+    {"IsNaN", import_is_nan},
+    {"LeakyRelu", import_leaky_relu},
+    {"Less", binary<Fn::less>},
+    {"LessOrEqual", binary<Fn::less_equal>},
+    {"Log", unary<Fn::log>},
+    {"Max", variadic<Fn::max>},
+    {"Mean", import_mean},
+    {"Min", variadic<Fn::min>},
+    {"Mish", unary<mish>},
+    {"Mul", binary<Fn::mul>},
+    {"Neg", unary<Fn::neg>},
+    {"Not", unary<Fn::logical_not>},
+    {"Or", binary<Fn::logical_or>},
+    {"PRelu", [](OpReader& op) { return leaky_relu(op.input(0), op.input(1)); }},
+    {"Pow", import_pow},
+    {"Reciprocal", unary<reciprocal>},
+    {"Relu", unary<relu>},
+    {"Selu", import_selu},
+    {"Sigmoid", unary<Fn::sigmoid>},
+    {"Sign", unary<sign>},
+    {"Softplus", unary<softplus>},
+    {"Softsign", unary<softsign>},
+    {"Sqrt", unary<Fn::sqrt>},
+    {"Sub", binary<Fn::sub>},
+    {"Sum", variadic<Fn::add>},
+    {"Swish", import_swish},
+    {"Tanh", unary<Fn::tanh>},
+    {"ThresholdedRelu", import_thresholded_relu},
+    {"Where", [](OpReader& op) { return select(op.input(0), op.input(1), op.input(2)); }},
+    {"Xor", [](OpReader& op) { return not_equal(op.input(0), op.input(1)); }},
+};
+
+}  // namespace
+
+std::span<const Rule> elementwise_rules() { return kRules; }
+
+}  // namespace pippin::importer::onnx

@@ -1,0 +1,197 @@
+// Ops that make tensors, or move their elements.
+
+#include <algorithm>
+#include <numeric>
+
+#include "import/arranging.h"
+#include "import/layers.h"
+#include "import/onnx/op_reader.h"
+#include "ir/typing.h"
+#include "ops/ops.h"
+
+namespace pippin::importer::onnx {
+namespace {
+
+template <class T>
+Value list_constant(OpReader& op, DType dtype, const std::vector<T>& values) {
+  return op.graph().constant(tensor_of(dtype, {std::ssize(values)}, values));
+}
+
+Value import_constant(OpReader& op) {
+  if (op.has("value")) return op.tensor("value");
+  if (op.has("value_float")) return scalar(op.graph(), DType::f32, op.real("value_float", 0));
+  if (op.has("value_int")) return dim_value(op.graph(), op.integer("value_int", 0));
+  if (op.has("value_ints")) return list_constant(op, DType::i64, op.integers("value_ints", {}));
+  check(op.has("value_floats"), "expected a dense tensor of numbers, not strings or a sparse one");
+  return list_constant(op, DType::f32, op.attribute("value_floats").reals());
+}
+
+Value import_constant_of_shape(OpReader& op) {
+  const Value fill = op.has("value") ? op.tensor("value") : scalar(op.graph(), DType::f32, 0);
+  return broadcast_to(reshape(fill, {}), op.dims("shape", 0));
+}
+
+Value import_range(OpReader& op) {
+  op.ignore({"stash_type"});  // f16 and bf16 are always computed in f32.
+  return arange(op.translation(), op.input(0), op.input(1), op.input(2));
+}
+
+Value import_shape(OpReader& op) {
+  const Shape& shape = op.source(0).value.shape();
+  const int64_t rank = std::ssize(shape);
+  const auto bound = [&](std::string_view name, int64_t fallback) {
+    const int64_t axis = op.integer(name, fallback);
+    return shape.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const auto start = bound("start", 0);
+  return dims_value(op.graph(), {start, std::max(start, bound("end", rank))});
+}
+
+Value import_size(OpReader& op) {
+  return dim_value(op.graph(), element_count(op.source(0).value.shape()));
+}
+
+Value import_reshape(OpReader& op) {
+  const Value x = op.input(0);
+  Shape shape = op.dims("shape", 1);
+  if (!op.flag("allowzero")) {
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (shape[axis] == 0) shape[axis] = x.dim(axis);
+    }
+  }
+  return reshape(x, shape);
+}
+
+Value import_squeeze(OpReader& op) {
+  const Value x = op.input(0);
+  if (op.has_list("axes", 1)) return squeeze(x, op.fixed_list("axes", 1));
+  // The result's rank is fixed now, so no other axis may turn out to have size 1.
+  for (const Dim& size : x.shape()) {
+    if (size.is_constant()) continue;
+    op.graph().require({1, Requirement::Relation::at_most, max(size - 1, 1 - size),
+                        text("without axes, the size {} must not be 1", size)});
+  }
+  return squeeze(x, unit_axes(x));
+}
+
+Value import_transpose(OpReader& op) {
+  const Value x = op.input(0);
+  const AxisList axes = axes_from(0, x);
+  return transpose(x, op.integers("perm", {axes.rbegin(), axes.rend()}));
+}
+
+/// Unlike `broadcast_to`, a 1 in the given shape keeps the input's size.
+Value import_expand(OpReader& op) {
+  const Value x = op.input(0);
+  const Value target = broadcast_to(scalar_like(x, 0), op.dims("shape", 1));
+  const std::array operands{x, target};
+  return broadcast_to(x, Typing(op.graph(), operands).broadcast(x.shape(), target.shape()));
+}
+
+Value import_slice(OpReader& op) {
+  Value x = op.input(0);
+  const std::vector<Dim> starts = op.dims("starts", 1);
+  const std::vector<Dim> ends = op.dims("ends", 2);
+  AxisList axes(starts.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (op.has_list("axes", 3)) axes = op.fixed_list("axes", 3);
+  const auto steps = op.has_input(4) ? op.fixed_list("steps", 4) : AxisList(starts.size(), 1);
+  check_length("ends", ends.size(), starts.size());
+  check_length("axes", sorted_axes(x, axes).size(), starts.size());
+  check_length("steps", steps.size(), starts.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    // Going backwards from before the first element takes that element, where Python takes none.
+    const bool may_undershoot = steps[i] < 0 && starts[i].lower_bound() < -1;
+    const Dim start = may_undershoot ? max(starts[i], -x.dim(axes[i])) : starts[i];
+    x = slice(x, axes[i], start, ends[i], steps[i]);
+  }
+  return x;
+}
+
+Results import_split(OpReader& op) {
+  const Value x = op.input(0);
+  const int64_t axis = op.integer("axis", 0);
+  const auto count = static_cast<int64_t>(op.output_count());
+  check(count > 0 && op.integer("num_outputs", count) == count,
+        "num_outputs does not match the {} outputs", count);
+  std::vector<Dim> sizes;
+  if (op.has_list("split", 1)) {
+    sizes = op.dims("split", 1);
+    check_length("split", sizes.size(), count);
+  } else {
+    sizes.assign(count, ceil_div(x.dim(axis), count));
+    if (op.has("num_outputs")) sizes.back() = x.dim(axis) - sizes.back() * (count - 1);
+  }
+  const std::vector<Value> parts = split(x, axis, sizes);
+  return {parts.begin(), parts.end()};
+}
+
+/// Only the elements that are picked are widened, not the whole table.
+Value import_gather(OpReader& op) {
+  return gather(op.source(0).value, op.input(1), op.integer("axis", 0));
+}
+
+Value import_pad(OpReader& op) {
+  Value x = op.input(0);
+  const auto border = choose<Border>("mode", op.string("mode", "constant"),
+                                     {{"constant", Border::constant},
+                                      {"edge", Border::edge},
+                                      {"reflect", Border::reflect},
+                                      {"wrap", Border::wrap}});
+  const Value fill = op.has_input(2) ? op.input(2) : scalar_like(x, op.real("value", 0));
+  const AxisList axes = op.has_input(3) ? op.fixed_list("axes", 3) : axes_from(0, x);
+  const std::vector<Dim> pads = op.dims("pads", 1);
+  check_length("pads", pads.size(), 2 * sorted_axes(x, axes).size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    x = extend(x, axes[i], pads[i], pads[axes.size() + i], border, fill);
+  }
+  return x;
+}
+
+Value import_trilu(OpReader& op) {
+  const Value x = op.input(0);
+  const Value rows = unsqueeze(iota(op.graph(), x.dim(-2)), {1});
+  const Value diagonal = iota(op.graph(), x.dim(-1)) - rows;
+  const Value k = op.has_input(1) ? reshape(op.input(1), {}) : dim_value(op.graph(), 0);
+  const Value is_kept = op.flag("upper", true) ? apply(Fn::less_equal, k, diagonal)
+                                               : apply(Fn::less_equal, diagonal, k);
+  return select(is_kept, x, scalar_like(x, 0));
+}
+
+template <Value (*function)(Value, int64_t, BlockOrder)>
+Value move_blocks(OpReader& op) {
+  const auto order =
+      choose<BlockOrder>("mode", op.string("mode", "DCR"),
+                         {{"DCR", BlockOrder::depth_last}, {"CRD", BlockOrder::depth_first}});
+  return function(op.input(0), op.attribute("blocksize").integer(), order);
+}
+
+constexpr Rule kRules[] = {
+    {"Concat", [](OpReader& op) { return concat(op.inputs(), op.attribute("axis").integer()); }},
+    {"Constant", import_constant},
+    {"ConstantOfShape", import_constant_of_shape},
+    {"DepthToSpace", move_blocks<depth_to_space>},
+    {"Expand", import_expand},
+    {"Flatten", [](OpReader& op) { return flatten(op.input(0), op.integer("axis", 1)); }},
+    {"Gather", import_gather},
+    {"Identity", [](OpReader& op) { return op.source(0).value; }},
+    {"Pad", import_pad},
+    {"Range", import_range},
+    {"Reshape", import_reshape},
+    {"Shape", import_shape},
+    {"Size", import_size},
+    {"Slice", import_slice},
+    {"SpaceToDepth", move_blocks<space_to_depth>},
+    {"Split", import_split},
+    {"Squeeze", import_squeeze},
+    {"Tile", [](OpReader& op) { return tile(op.input(0), op.dims("repeats", 1)); }},
+    {"Transpose", import_transpose},
+    {"Trilu", import_trilu},
+    {"Unsqueeze", [](OpReader& op) { return unsqueeze(op.input(0), op.fixed_list("axes", 1)); }},
+};
+
+}  // namespace
+
+std::span<const Rule> tensor_rules() { return kRules; }
+
+}  // namespace pippin::importer::onnx
