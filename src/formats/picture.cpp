@@ -1,0 +1,85 @@
+#include "formats/picture.h"
+
+// Only the decoders that notice when a file is cut off.
+#define STBI_ONLY_JPEG
+#define STBI_ONLY_PNG
+#define STBI_NO_LINEAR
+#define STBI_NO_STDIO
+#define STBI_FAILURE_USERMSG
+#define STB_IMAGE_STATIC
+#define STB_IMAGE_IMPLEMENTATION
+#include <stb_image.h>
+
+#include <climits>
+#include <memory>
+
+#include "base/strides.h"
+
+namespace pippin {
+namespace {
+
+/// Above any camera's. A header alone can ask for this many, so there has to be a limit.
+constexpr int64_t kMostPixels = int64_t{1} << 28;
+
+void check_size(int width, int height, const TensorSpec& input) {
+  const Dimension& rows = input.shape[2];
+  const Dimension& columns = input.shape[3];
+  const auto fits = [](int size, const Dimension& axis) {
+    return axis.size < 0 || axis.size == size;
+  };
+  const auto wanted = [](const Dimension& axis) {
+    return axis.size < 0 ? axis.name : std::to_string(axis.size);
+  };
+  if (!fits(width, columns) || !fits(height, rows)) {
+    throw Error(text("is {} x {} pixels, but input \"{}\" takes {} x {}", width, height, input.name,
+                     wanted(columns), wanted(rows)),
+                "resize or crop the picture first");
+  }
+  check(int64_t{width} * height <= kMostPixels, "is {} x {} pixels, but at most {} are supported",
+        width, height, kMostPixels);
+}
+
+void check_decoded(bool succeeded) {
+  if (succeeded) return;
+  const char* reason = stbi_failure_reason();
+  fail("is a cut-off or damaged picture ({})", reason != nullptr ? reason : "no reason given");
+}
+
+}  // namespace
+
+bool is_picture(std::string_view file) {
+  return file.starts_with("\x89PNG") || file.starts_with("\xff\xd8\xff");
+}
+
+Tensor read_picture(std::string_view file, const TensorSpec& input) {
+  if (input.pixels == Pixels::none || input.shape.size() != 4) {
+    throw Error(
+        text("is a picture, but the model does not declare input \"{}\" as one", input.name),
+        "scale and normalise it as the model expects, and save the array as .npy");
+  }
+  check(file.size() <= INT_MAX, "is too large for a picture");
+  const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
+  const auto size = static_cast<int>(file.size());
+  int width = 0;
+  int height = 0;
+  check_decoded(stbi_info_from_memory(bytes, size, &width, &height, nullptr) != 0);
+  check_size(width, height, input);
+
+  const int channels = input.pixels == Pixels::gray ? 1 : 3;
+  int channels_in_file = 0;
+  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
+      stbi_load_from_memory(bytes, size, &width, &height, &channels_in_file, channels),
+      stbi_image_free);
+  check_decoded(pixels != nullptr);
+
+  const bool reversed = input.pixels == Pixels::bgr;
+  Tensor tensor(input.dtype, {1, channels, height, width});
+  copy_elements({pixels.get() + (reversed ? 2 : 0),
+                 DType::u8,
+                 tensor.shape(),
+                 {0, reversed ? -1 : 1, int64_t{width} * channels, channels}},
+                tensor);
+  return tensor;
+}
+
+}  // namespace pippin
