@@ -1,9 +1,11 @@
-# The library, its headers and its descriptions for CMake and pkg-config. The prefix may be moved.
+# The command, the library, its headers and its descriptions for CMake and pkg-config.
+# The prefix may be moved.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/pippin)
 
+install(TARGETS pippin_cli)
 install(TARGETS pippin EXPORT pippin INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/pippin TYPE INCLUDE)
 

@@ -19,4 +19,5 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS pippin_python DESTINATION pippin COMPONENT wheel)
+  install(TARGETS pippin_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()

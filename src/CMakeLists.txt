@@ -28,3 +28,11 @@ set_target_properties(pippin PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_executable(pippin_cli cli/main.cpp)
+target_link_libraries(pippin_cli PRIVATE pippin_core)
+set_target_properties(pippin_cli PROPERTIES
+  OUTPUT_NAME pippin
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# CLI11 is slow to optimise, and runs once.
+target_compile_options(pippin_cli PRIVATE -O1)

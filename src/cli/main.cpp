@@ -1,0 +1,168 @@
+// The `pippin` command: each subcommand turns its arguments into one call of `tools/`.
+
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <functional>
+#include <iostream>
+#include <memory>
+
+#include "tools/reports.h"
+
+namespace pippin {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUsage = 2;
+
+void print_error(const std::exception& error) { std::cerr << "error: " << error.what() << '\n'; }
+
+void print_progress(std::string_view message) {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << message << "...\n";
+}
+
+/// Gives `command` its job, whose report is printed as text, or with `--json` as JSON.
+template <class Job>
+void print_report_of(CLI::App& command, Job job) {
+  const CLI::Option* json = command.add_flag("--json")->description("Print JSON");
+  command.callback([json, job] {
+    const auto report = job();
+    std::cout << (*json ? as_json(report) : as_text(report)) << std::flush;
+    check(std::cout.good(), "standard output cannot be written");
+  });
+}
+
+/// Adds an option with one value, which is handed to `take`. An `Error` from that is wrong usage.
+CLI::Option* add_option(CLI::App& command, const std::string& names, const std::string& value_name,
+                        const std::string& help,
+                        const std::function<void(const std::string&)>& take) {
+  const auto take_each = [names, take](const CLI::results_t& words) {
+    try {
+      for (const std::string& word : words) take(word);
+      return true;
+    } catch (const Error& error) {
+      const std::string advice = error.hint().empty() ? "" : "; " + error.hint();
+      throw CLI::ValidationError(names, error.message() + advice);
+    }
+  };
+  return command.add_option(names, take_each, help)->type_name(value_name);
+}
+
+void repeatable(CLI::Option* option) {
+  option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+auto set(auto& target) {
+  return [&target](const std::string& word) { target = word; };
+}
+
+auto append(std::vector<std::string>& target) {
+  return [&target](const std::string& word) { target.push_back(word); };
+}
+
+auto set_count(int& target, int least) {
+  return [&target, least](const std::string& word) {
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), target);
+    check(error == std::errc() && *end == '\0' && target >= least,
+          "expected a count of {} or more, but found \"{}\"", least, word);
+  };
+}
+
+void add_model(CLI::App& command, std::filesystem::path& model, Options& options) {
+  add_option(command, "MODEL", "", "A Core ML package or an ONNX file", set(model))->required();
+  add_option(command, "--function", "NAME", "Which function of a multifunction package",
+             set(options.function));
+}
+
+void add_compile_options(CLI::App& command, Options& options) {
+  add_option(command, "--precision", "NAME", "auto, f32 or declared",
+             [&options](const std::string& name) { options.precision = parse_precision(name); });
+  add_option(command, "--threads", "COUNT", "By default, one for each physical core",
+             set_count(options.threads, 0));
+}
+
+void add_inputs(CLI::App& command, std::vector<std::string>& inputs) {
+  repeatable(add_option(command, "-i,--input", "[NAME=]FILE",
+                        "A .npy, .npz, safetensors, PNG or JPEG file", append(inputs)));
+}
+
+void add_run(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("run", "Run a model on files");
+  const auto request = std::make_shared<RunRequest>();
+  add_model(command, request->model, request->options);
+  add_inputs(command, request->inputs);
+  add_option(command, "-o,--output", "FILE", "Save the outputs, as .npz or .npy",
+             set(request->output));
+  add_option(command, "--top", "COUNT", "How many of a classifier's labels to print",
+             set_count(request->top, 1));
+  add_option(command, "--devices", "NAME", "auto, cpu or reference", set(request->options.devices));
+  add_compile_options(command, request->options);
+  print_report_of(command, [request] { return run_model(*request); });
+}
+
+void add_inspect(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "List a model's inputs, outputs, weights and ops");
+  const auto model = std::make_shared<std::filesystem::path>();
+  const auto options = std::make_shared<Options>();
+  add_model(command, *model, *options);
+  print_report_of(command, [model, options] { return inspect(*model, options->function); });
+}
+
+void add_bench(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a model, on given or random inputs");
+  const auto request = std::make_shared<BenchmarkRequest>();
+  add_model(command, request->model, request->options);
+  add_inputs(command, request->inputs);
+  repeatable(add_option(
+      command, "--shape", "[NAME=]1x128", "The shape of a dynamic input",
+      [request](const std::string& word) { request->shapes.push_back(parse_shape(word)); }));
+  add_option(command, "--runs", "COUNT", "By default, about a second's worth",
+             set_count(request->runs, 1));
+  repeatable(add_option(command, "--devices", "NAME", "auto, cpu or reference; a trial for each",
+                        append(request->devices)));
+  add_compile_options(command, request->options);
+  print_report_of(command, [request] { return benchmark(*request, print_progress); });
+}
+
+int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  std::string message = error.what();
+  if (const std::vector<std::string> unknown = app.remaining();
+      chosen.empty() && !unknown.empty()) {
+    message = text("expected a command, but found \"{}\"", unknown.front());
+  }
+  const std::string command = chosen.empty() ? "pippin" : "pippin " + chosen.front()->get_name();
+  print_error(Error(message, text("see {} --help", command)));
+  return kWrongUsage;
+}
+
+int run_command_line(int argc, char** argv) {
+  CLI::App app("Compiles and runs neural networks.", "pippin");
+  app.set_version_flag("--version", text("pippin {}", version()));
+  app.require_subcommand(1);
+  add_run(app);
+  add_inspect(app);
+  add_bench(app);
+  try {
+    app.parse(argc, argv);
+    return 0;
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    return report_wrong_usage(app, error);
+  }
+}
+
+}  // namespace
+}  // namespace pippin
+
+int main(int argc, char** argv) {
+  try {
+    return pippin::run_command_line(argc, argv);
+  } catch (const std::exception& error) {
+    pippin::print_error(error);
+    return pippin::kFailure;
+  }
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/plan.h"
+#include "pippin/model.h"
+#include "tools/inputs.h"
+
+namespace pippin {
+
+struct BenchmarkRequest {
+  std::filesystem::path model;
+  Options options;
+  /// A trial for each. With none, one trial on `options.devices`.
+  std::vector<std::string> devices;
+  /// As `read_inputs` takes them. Inputs that aren't given are random.
+  std::vector<std::string> inputs;
+  std::vector<NamedShape> shapes;
+  /// How many runs to time after the first. 0 means about a second's worth.
+  int runs = 0;
+};
+
+struct Trial {
+  std::string devices;
+  double load_s = 0;
+  std::vector<PlanRow> placement;
+  /// The first run also binds the model to its inputs' shapes, so it is no sample.
+  double first_ms = 0;
+  std::vector<double> samples_ms;
+  double median_ms = 0;
+  /// Whether every element of every output is finite.
+  bool finite = true;
+};
+
+struct BenchmarkReport {
+  std::filesystem::path model;
+  std::string isa;
+  Shapes input_shapes;
+  std::vector<Trial> trials;
+};
+
+/// Times `Model::run`, on the same inputs in every trial. `progress` is told when a trial starts.
+BenchmarkReport benchmark(const BenchmarkRequest& request,
+                          const std::function<void(std::string_view)>& progress);
+
+}  // namespace pippin

@@ -1,0 +1,99 @@
+#include <nlohmann/json.hpp>
+
+#include "tools/reports.h"
+
+namespace pippin {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A path need not be UTF-8.
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
+}
+
+Json or_null(std::string_view name) { return name.empty() ? Json() : Json(name); }
+
+template <class Items, class Convert>
+Json array_of(const Items& items, const Convert& convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json shape_json(const Extents& shape) { return std::vector(shape.begin(), shape.end()); }
+
+Json output_json(const OutputSummary& output) {
+  return {{"name", output.name},
+          {"dtype", name_of(output.dtype)},
+          {"shape", shape_json(output.shape)},
+          {"min", output.statistics.min},
+          {"mean", output.statistics.mean},
+          {"max", output.statistics.max},
+          {"finite", output.statistics.not_finite == 0}};
+}
+
+Json predictions_json(const std::vector<Prediction>& best) {
+  return array_of(best, [](const Prediction& prediction) {
+    return Json{{"label", prediction.label}, {"score", prediction.score}};
+  });
+}
+
+Json spec_json(const TensorSpec& spec) {
+  const auto axis_json = [](const Dimension& axis) {
+    return axis.size < 0 ? Json(axis.name) : Json(axis.size);
+  };
+  return {{"name", spec.name},
+          {"dtype", name_of(spec.dtype)},
+          {"shape", array_of(spec.shape, axis_json)},
+          {"pixels", or_null(name_of(spec.pixels))}};
+}
+
+Json placement_json(const PlanRow& row) {
+  return {{"operator", row.op},
+          {"name", row.name},
+          {"preferred", or_null(row.device)},
+          {"supported", row.device.empty() ? Json::array() : Json::array({row.device})},
+          {"estimated_cost", nullptr},
+          {"kernel", or_null(row.kernel)}};
+}
+
+Json trial_json(const Trial& trial) {
+  return {{"compute_units", trial.devices},
+          {"load_compile_s", trial.load_s},
+          {"placement", array_of(trial.placement, placement_json)},
+          {"first_predict_ms", trial.first_ms},
+          {"samples_ms", trial.samples_ms},
+          {"median_ms", trial.median_ms},
+          {"finite", trial.finite}};
+}
+
+}  // namespace
+
+std::string as_json(const RunReport& report) {
+  return dump({{"outputs", array_of(report.outputs, output_json)},
+               {"predictions", array_of(report.predictions, predictions_json)}});
+}
+
+std::string as_json(const Inspection& inspection) {
+  const ModelSummary& summary = inspection.summary;
+  return dump({{"model", inspection.model.string()},
+               {"format", summary.format},
+               {"inputs", array_of(summary.inputs, spec_json)},
+               {"outputs", array_of(summary.outputs, spec_json)},
+               {"metadata", summary.metadata},
+               {"weight_bytes", summary.weight_bytes},
+               {"op_counts", summary.op_counts},
+               {"unsupported_op_counts", summary.unsupported_op_counts}});
+}
+
+std::string as_json(const BenchmarkReport& report) {
+  Json shapes = Json::object();
+  for (const auto& [name, shape] : report.input_shapes) shapes[name] = shape_json(shape);
+  return dump({{"package", report.model.string()},
+               {"isa", report.isa},
+               {"input_shapes", shapes},
+               {"trials", array_of(report.trials, trial_json)}});
+}
+
+}  // namespace pippin

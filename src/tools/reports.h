@@ -1,0 +1,33 @@
+#pragma once
+
+// What the tools found, for people and for programs. Every result ends in a newline.
+
+#include <string>
+#include <string_view>
+
+#include "tools/benchmark.h"
+#include "tools/inspection.h"
+#include "tools/run.h"
+
+namespace pippin {
+
+std::string as_text(const RunReport& report);
+std::string as_text(const Inspection& inspection);
+std::string as_text(const BenchmarkReport& report);
+
+/// A number that isn't finite becomes null.
+std::string as_json(const RunReport& report);
+std::string as_json(const Inspection& inspection);
+std::string as_json(const BenchmarkReport& report);
+
+constexpr std::string_view name_of(Pixels pixels) {
+  switch (pixels) {
+    case Pixels::gray: return "gray";
+    case Pixels::rgb: return "rgb";
+    case Pixels::bgr: return "bgr";
+    case Pixels::none: break;
+  }
+  return "";
+}
+
+}  // namespace pippin

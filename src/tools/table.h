@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pippin {
+
+/// Text in columns, each as wide as its widest cell.
+class Table {
+ public:
+  /// `alignment` has a '<' or a '>' for each column.
+  explicit Table(std::string_view alignment) : alignment_(alignment) {}
+
+  /// Control characters become spaces: cells come from files, and go to a terminal.
+  void add(std::vector<std::string> row);
+
+  bool empty() const { return rows_.empty(); }
+  std::string lines(std::string_view indent = "") const;
+
+ private:
+  std::string alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace pippin

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/strides.h"
+#include "tools/reports.h"
+#include "tools/table.h"
+
+namespace pippin {
+namespace {
+
+using Counts = std::map<std::string, int64_t>;
+
+std::string number(double value) { return std::isnan(value) ? "-" : text("{:.6g}", value); }
+
+std::string milliseconds(double ms) { return text("{:.{}f} ms", ms, ms < 100 ? 3 : 0); }
+
+std::string byte_size(int64_t bytes) {
+  if (bytes < 1000) return text("{} B", bytes);
+  auto size = static_cast<double>(bytes) / 1000;
+  std::string_view prefixes = "kMGT";
+  for (; size >= 1000 && prefixes.size() > 1; size /= 1000) prefixes.remove_prefix(1);
+  return text("{:.1f} {}B", size, prefixes.front());
+}
+
+std::string section(std::string_view title, const Table& table) {
+  return table.empty() ? "" : text("\n{}\n{}", title, table.lines("  "));
+}
+
+std::string predictions_text(const RunReport& report) {
+  std::vector<std::string> items;
+  for (const std::vector<Prediction>& best : report.predictions) {
+    Table table("<>");
+    for (const auto& [label, score] : best) table.add({label, text("{:.4f}", score)});
+    items.push_back(table.lines());
+  }
+  return joined(items, "\n");
+}
+
+Table signature_table(const std::vector<TensorSpec>& specs) {
+  Table table("<<<<");
+  for (const TensorSpec& spec : specs) {
+    std::vector<std::string> axes;
+    axes.reserve(spec.shape.size());
+    for (const Dimension& axis : spec.shape) {
+      axes.push_back(axis.size < 0 ? axis.name : std::to_string(axis.size));
+    }
+    table.add({spec.name, to_string(spec.dtype), text("[{}]", joined(axes)),
+               spec.pixels == Pixels::none ? "" : text("{} picture", name_of(spec.pixels))});
+  }
+  return table;
+}
+
+/// Largest first, under a title with the total.
+std::string counts_section(std::string_view title, const Counts& counts,
+                           std::string (*format)(int64_t)) {
+  std::vector<std::pair<std::string, int64_t>> rows(counts.begin(), counts.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second; });
+  Table table("<>");
+  int64_t total = 0;
+  for (const auto& [name, count] : rows) {
+    table.add({name, format(count)});
+    total = checked_add(total, count);
+  }
+  return section(text("{} ({})", title, format(total)), table);
+}
+
+}  // namespace
+
+std::string as_text(const RunReport& report) {
+  if (!report.predictions.empty()) return predictions_text(report);
+  Table table("<<<>>><");
+  table.add({"output", "type", "shape", "min", "mean", "max"});
+  for (const auto& [name, dtype, shape, values] : report.outputs) {
+    table.add({name, to_string(dtype), to_string(shape), number(values.min), number(values.mean),
+               number(values.max),
+               values.not_finite == 0 ? "" : text("{} not finite", values.not_finite)});
+  }
+  return table.lines();
+}
+
+std::string as_text(const Inspection& inspection) {
+  const ModelSummary& summary = inspection.summary;
+  const auto count = [](int64_t value) { return std::to_string(value); };
+  Table metadata("<<");
+  for (const auto& [key, value] : summary.metadata) metadata.add({key, value});
+  return text("{}: {}\n", inspection.model.string(), summary.format) +
+         section("Inputs", signature_table(summary.inputs)) +
+         section("Outputs", signature_table(summary.outputs)) + section("Metadata", metadata) +
+         counts_section("Weights", summary.weight_bytes, byte_size) +
+         counts_section("Ops", summary.op_counts, count) +
+         counts_section("Unsupported ops", summary.unsupported_op_counts, count);
+}
+
+std::string as_text(const BenchmarkReport& report) {
+  Table inputs("<<");
+  for (const auto& [name, shape] : report.input_shapes) inputs.add({name, to_string(shape)});
+  Table trials("<>>>>><");
+  trials.add({"devices", "load", "first run", "median", "fastest", "runs"});
+  for (const Trial& trial : report.trials) {
+    trials.add({trial.devices, milliseconds(trial.load_s * 1000), milliseconds(trial.first_ms),
+                milliseconds(trial.median_ms), milliseconds(std::ranges::min(trial.samples_ms)),
+                std::to_string(trial.samples_ms.size()), trial.finite ? "" : "outputs not finite"});
+  }
+  return text("{} ({})\n", report.model.string(), report.isa) + section("Inputs", inputs) +
+         section("Trials", trials);
+}
+
+}  // namespace pippin
