@@ -29,7 +29,8 @@ class Model:
         self._compiled = compiled
         self._inputs = tuple(TensorSpec(*spec) for spec in compiled.inputs())
         self._outputs = tuple(TensorSpec(*spec) for spec in compiled.outputs())
-        self._labels = compiled.labels()
+        labels = compiled.labels()
+        self._labels = None if labels is None else tuple(labels)
 
     @property
     def inputs(self) -> list[TensorSpec]:

@@ -1,10 +1,15 @@
 #include "pippin/model.h"
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
 #include <utility>
 
 #include "arrays.h"
+#include "base/error.h"
 #include "bindings.h"
-#include "names.h"
 
 namespace pippin::python {
 namespace {
@@ -23,7 +28,8 @@ class NamedArrays {
   NamedArrays(const nb::dict& arrays, std::string_view role, Borrow borrow) {
     borrowed_.reserve(arrays.size());
     for (const auto [key, array] : arrays) {
-      const std::string name = from_str(key);
+      std::string name;
+      if (!nb::try_cast(key, name)) fail("{} is not a name", nb::repr(key).c_str());
       try {
         views_[name] = borrowed_.emplace_back(borrow(array)).view();
       } catch (const Error& error) {
@@ -47,7 +53,7 @@ nb::dict run(const Model& model, const nb::dict& inputs) {
   std::vector<Tensor> tensors = without_gil([&] { return model.run(given.views()); });
   nb::dict outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    outputs[to_str(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
+    outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
   }
   return outputs;
 }
@@ -63,35 +69,27 @@ nb::list describe(const std::vector<TensorSpec>& specs) {
   for (const TensorSpec& spec : specs) {
     nb::list shape;
     for (const Dimension& axis : spec.shape) {
-      shape.append(axis.size < 0 ? nb::object(to_str(axis.name)) : nb::int_(axis.size));
+      shape.append(axis.size < 0 ? nb::cast(axis.name) : nb::cast(axis.size));
     }
-    rows.append(nb::make_tuple(to_str(spec.name), numpy_dtype(spec.dtype), nb::tuple(shape)));
+    rows.append(nb::make_tuple(spec.name, numpy_dtype(spec.dtype), nb::tuple(shape)));
   }
   return rows;
 }
 
-nb::dict metadata(const Model& model) {
-  nb::dict entries;
-  for (const auto& [key, value] : model.metadata()) entries[to_str(key)] = to_str(value);
-  return entries;
-}
-
-nb::object labels(const Model& model) {
+std::optional<std::vector<std::string>> labels(const Model& model) {
   const std::optional<Classes>& classes = model.classes();
-  if (!classes) return nb::none();
-  nb::list names;
-  for (const std::string& label : classes->labels) names.append(to_str(label));
-  return nb::tuple(names);
+  return classes ? std::optional(classes->labels) : std::nullopt;
 }
 
 /// An empty string, or no threads, leaves an option to its default.
-Options make_options(const nb::str& devices, const nb::str& precision, int threads,
-                     const nb::str& function) {
-  Options options{.devices = from_str(devices), .threads = threads, .function = from_str(function)};
-  if (nb::len(precision) > 0) options.precision = parse_precision(from_str(precision));
+Options make_options(const std::string& devices, const std::string& precision, int threads,
+                     const std::string& function) {
+  Options options{.devices = devices, .threads = threads, .function = function};
+  if (!precision.empty()) options.precision = parse_precision(precision);
   return options;
 }
 
+/// A path comes as bytes, because it need not be UTF-8.
 Model load_file(const nb::bytes& path, const Options& options) {
   const std::string name(path.c_str(), path.size());
   check(name.find('\0') == std::string::npos, "a path cannot hold a null byte");
@@ -110,7 +108,7 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
-      .def("metadata", metadata)
+      .def("metadata", &Model::metadata)
       .def("labels", labels)
       .def("run", run)
       .def("run_into", run_into);

@@ -1,10 +1,11 @@
 // `pippin._core`, on which the Python package is built. Its types are in `_core.pyi`.
 
+#include <nanobind/stl/string_view.h>
+
 #include <exception>
 
 #include "arrays.h"
 #include "bindings.h"
-#include "names.h"
 #include "pippin/model.h"
 
 namespace pippin::python {
@@ -15,8 +16,8 @@ void translate(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
   } catch (const std::exception& error) {
-    PyErr_SetObject(static_cast<PyObject*>(error_type),
-                    to_str(error.what(), "backslashreplace").ptr());
+    // Formatting replaces any bytes of a path that aren't UTF-8.
+    PyErr_Format(static_cast<PyObject*>(error_type), "%s", error.what());
   }
 }
 
@@ -32,8 +33,8 @@ void bind(nb::module_& module) {
   import_numpy();
   bind_error(module);
   bind_model(module);
-  module.def("isa", [] { return to_str(isa()); });
-  module.def("version", [] { return to_str(version()); });
+  module.def("isa", isa);
+  module.def("version", version);
 }
 
 }  // namespace

@@ -1,0 +1,72 @@
+"""Fixtures for the tests of the Python package and the command. `make test` builds both."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parents[2]
+
+settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)
+settings.load_profile("repeatable")
+
+
+@dataclass(frozen=True)
+class Command:
+    """The `pippin` command. Calling it returns what it prints, and expects success."""
+
+    program: Path
+
+    def __call__(self, *arguments, **environment) -> str:
+        result = self._run(arguments, environment)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    def json(self, *arguments, **environment):
+        return json.loads(self(*arguments, "--json", **environment))
+
+    def error(self, *arguments, status=1) -> str:
+        """Expects one error, perhaps with a hint, and nothing else."""
+        result = self._run(arguments, {})
+        assert (result.returncode, result.stdout) == (status, "")
+        assert result.stderr.startswith("error: ")
+        assert result.stderr.count("error: ") == 1
+        return result.stderr
+
+    def _run(self, arguments, environment):
+        return subprocess.run(
+            [self.program, *map(str, arguments)],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+
+
+@pytest.fixture(scope="session")
+def build_dir() -> Path:
+    return Path(os.environ.get("PIPPIN_BUILD_DIR", ROOT / "build/release"))
+
+
+@pytest.fixture(scope="session")
+def cli(build_dir) -> Command:
+    return Command(build_dir / "bin/pippin")
+
+
+@pytest.fixture(scope="session")
+def examples() -> Path:
+    return ROOT / "examples"
+
+
+@pytest.fixture(scope="session")
+def digits(examples) -> Path:
+    return examples / "classifier/digits.mlpackage"
+
+
+@pytest.fixture(scope="session")
+def seven(examples) -> Path:
+    return examples / "classifier/seven.png"

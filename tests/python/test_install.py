@@ -1,0 +1,108 @@
+"""Pippin as another project sees it, after `cmake --install`."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import numpy as np
+import onnxruntime
+import pippin
+import pytest
+from onnx import helper
+
+import small_models as models
+
+SYSTEM_LIBRARIES = {"c", "dl", "gcc_s", "m", "pthread", "stdc++", "z"}
+
+
+def run(*command, **environment) -> str:
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(build_dir, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    run("cmake", "--install", build_dir, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture(scope="module")
+def library(prefix):
+    return next(prefix.rglob("libpippin.so"))
+
+
+def residual_network() -> bytes:
+    """A ResNet in miniature, from [1, 3, 32, 32] to ten scores."""
+    random = np.random.default_rng(0)
+    shapes = {"stem": (16, 3, 7, 7), "block": (16, 16, 3, 3), "head": (10, 16)}
+    nodes = [
+        helper.make_node("Conv", ["x", "stem"], ["a"], pads=[3] * 4, strides=[2, 2]),
+        helper.make_node("Relu", ["a"], ["b"]),
+        helper.make_node(
+            "MaxPool", ["b"], ["c"], kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2]
+        ),
+        helper.make_node("Conv", ["c", "block"], ["d"], pads=[1] * 4),
+        helper.make_node("Add", ["c", "d"], ["e"]),
+        helper.make_node("GlobalAveragePool", ["e"], ["f"]),
+        helper.make_node("Flatten", ["f"], ["g"]),
+        helper.make_node("Gemm", ["g", "head"], ["scores"], transB=1),
+    ]
+    weights = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    return models.serialise(nodes, {"x": [1, 3, 32, 32]}, {"scores": [1, 10]}, constants=weights)
+
+
+def test_a_project_outside_the_tree_runs_frames_without_allocating(prefix, examples, tmp_path):
+    source = shutil.copytree(examples / "frames", tmp_path / "frames")
+    run("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", source / "build")
+    model = models.saved(tmp_path / "network.onnx", residual_network())
+    printed = run(source / "build/frames", model, "100", PIPPIN_THREADS="2")
+    numbers = {name: int(value) for name, value in re.findall(r"(.*): (\d+)", printed)}
+
+    assert numbers["allocations in the first frame"] > 0
+    assert numbers["allocations after the first frame"] == 0
+    panorama = (np.arange(32 * 96 * 3) % 251 / 251).astype(np.float32).reshape(1, 32, 96, 3)
+    last_frame = panorama[:, :, 99 % 64 :][:, :, :32].transpose(0, 3, 1, 2)
+    (scores,) = onnxruntime.InferenceSession(model).run(None, {"x": last_frame})
+    assert numbers["class of the last frame"] == scores.argmax()
+
+
+def test_pkg_config_finds_it_and_errors_cross_the_library(library, tmp_path):
+    source = tmp_path / "main.cpp"
+    source.write_text(
+        """
+        #include <cstdio>
+        #include <pippin/pippin.hpp>
+        int main() {
+          try {
+            pippin::load("absent.onnx");
+          } catch (const pippin::Error& error) {
+            std::puts(error.message().c_str());
+          }
+        }
+        """
+    )
+    folder = str(library.parent)
+    flags = run("pkg-config", "--cflags", "--libs", "pippin", PKG_CONFIG_PATH=f"{folder}/pkgconfig")
+    run("c++", "-std=c++20", source, *shlex.split(flags), "-o", tmp_path / "main")
+    assert run(tmp_path / "main", LD_LIBRARY_PATH=folder).startswith("absent.onnx: ")
+
+
+def test_the_library_exports_only_the_public_api(prefix, library):
+    symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).splitlines()
+    exported = {re.sub(r"^(typeinfo( name)?|vtable) for ", "", symbol) for symbol in symbols}
+    names = {re.match(r"(?:pippin::)?(\w+)", symbol)[1] for symbol in exported}
+    headers = "".join(path.read_text() for path in prefix.rglob("*.h"))
+    declared = set(re.findall(r"(?<!#define )PIPPIN_API [^({\n]*?(\w+)(?:\(| \{| :)", headers))
+    assert names == declared
+
+
+def test_nothing_needs_a_library_beyond_the_systems(prefix, library):
+    for binary in prefix / "bin/pippin", library, pippin._core.__file__:
+        needed = re.findall(r"\(NEEDED\).*\[lib(.*?)\.so", run("readelf", "--dynamic", binary))
+        assert "c" in needed
+        assert set(needed) <= SYSTEM_LIBRARIES
