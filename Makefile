@@ -11,13 +11,19 @@ LIBRARIES := $(PACKAGES)/usr/lib/$(shell uname -m)-linux-gnu
 SHELL := bash
 export PATH := $(PATH):$(PACKAGES)/usr/bin
 export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(LIBRARIES)
+UNPACKED_PYTHON_HEADERS = $(shell compgen -G "$(PACKAGES)/usr/include/python3*/Python.h")
+
+# ccache fails for a user who has no home to write to.
+ifeq ($(shell test -w "$$HOME" && echo writable),)
+export CCACHE_DIR ?= $(CURDIR)/build/ccache
+endif
 
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test lint format bench conformance configure python bench-venv
+.PHONY: demo test lint format bench conformance configure python venv bench-venv
 .NOTPARALLEL:
 
 demo:
@@ -39,9 +45,8 @@ lint: configure
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python scripts/tidy.py --build $(BUILD) --jobs $(JOBS) $(if $(ALL),--all)
 
-format:
+format: venv
 	@scripts/setup.sh lint
-	@scripts/setup.sh venv $(VENV) requirements-dev.txt
 	@clang-format-19 -i $(CPP_FILES)
 	$(VENV)/bin/ruff check --quiet --select I --fix
 	$(VENV)/bin/ruff format --quiet
@@ -52,15 +57,18 @@ bench: python bench-venv
 conformance: python bench-venv
 	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.networks $(ARGS)
 
-configure:
-	@scripts/setup.sh test
-	@scripts/setup.sh venv $(VENV) requirements-dev.txt
+configure: venv
 	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON -DPIPPIN_BUILD_PYTHON=ON \
-	  -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python"
+	  -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python" \
+	  $(if $(UNPACKED_PYTHON_HEADERS),-DPython_INCLUDE_DIR="$(UNPACKED_PYTHON_HEADERS:/Python.h=)")
 
 # The package, importable from $(BUILD)/python.
 python: configure
 	$(COMPILE) --target pippin_python
+
+venv:
+	@scripts/setup.sh test
+	@scripts/setup.sh venv $(VENV) requirements-dev.txt
 
 bench-venv:
 	@scripts/setup.sh venv $(BENCH_VENV) bench/requirements.txt

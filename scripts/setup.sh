@@ -82,6 +82,11 @@ unpack_with_apt() {
   "${apt[@]}" install --yes --no-install-recommends --download-only --reinstall "${missing[@]}"
   for archive in "$state"/cache/archives/*.deb; do dpkg --extract "$archive" "$packages"; done
   rm -r "$state"
+  # Debian's pyconfig.h only forwards to the architecture's own, on the system's include path.
+  local header
+  for header in $(cd "$packages" && compgen -G 'usr/include/*-linux-gnu/python3*/pyconfig.h'); do
+    cp "$packages/$header" "$packages/usr/include/${header#*-linux-gnu/}"
+  done
 }
 
 install_without_apt() {
