@@ -10,10 +10,11 @@
 #define STB_IMAGE_IMPLEMENTATION
 #include <stb_image.h>
 
+#include <algorithm>
 #include <climits>
 #include <memory>
 
-#include "base/strides.h"
+#include "formats/bytes.h"
 
 namespace pippin {
 namespace {
@@ -39,17 +40,40 @@ void check_size(int width, int height, const TensorSpec& input) {
         width, height, kMostPixels);
 }
 
+bool is_jpeg(std::string_view file) { return file.starts_with("\xff\xd8\xff"); }
+
+/// stb before 2.28 writes past the end of a JPEG's Huffman table if it has too many codes.
+void check_huffman_tables(std::string_view jpeg) {
+  constexpr uint8_t kTables = 0xc4;
+  constexpr uint8_t kEndOfImage = 0xd9;
+  for (size_t at = jpeg.find('\xff'); at < jpeg.size() - 1; at = jpeg.find('\xff', at + 1)) {
+    const auto marker = static_cast<uint8_t>(jpeg[at + 1]);
+    if (marker == kEndOfImage) return;
+    const bool has_no_segment = marker == 0 || marker == 0xff || (marker >= 0xd0 && marker <= 0xd8);
+    if (has_no_segment) continue;
+
+    FieldReader fields(jpeg, at + 2);
+    const int size = __builtin_bswap16(fields.read<uint16_t>());
+    FieldReader segment(fields.take(std::max(size - 2, 0)));
+    while (marker == kTables && !segment.rest().empty()) {
+      int codes = 0;
+      for (const uint8_t count : segment.take(17).substr(1)) codes += count;
+      check(codes <= 256, "is damaged: a Huffman table has {} codes", codes);
+      segment.take(codes);
+    }
+    at += size + 1;
+  }
+}
+
 void check_decoded(bool succeeded) {
   if (succeeded) return;
   const char* reason = stbi_failure_reason();
-  fail("is a cut-off or damaged picture ({})", reason != nullptr ? reason : "no reason given");
+  fail("is cut off or damaged: {}", reason != nullptr ? reason : "no reason given");
 }
 
 }  // namespace
 
-bool is_picture(std::string_view file) {
-  return file.starts_with("\x89PNG") || file.starts_with("\xff\xd8\xff");
-}
+bool is_picture(std::string_view file) { return file.starts_with("\x89PNG") || is_jpeg(file); }
 
 Tensor read_picture(std::string_view file, const TensorSpec& input) {
   if (input.pixels == Pixels::none || input.shape.size() != 4) {
@@ -58,6 +82,7 @@ Tensor read_picture(std::string_view file, const TensorSpec& input) {
         "scale and normalise it as the model expects, and save the array as .npy");
   }
   check(file.size() <= INT_MAX, "is too large for a picture");
+  if (is_jpeg(file)) check_huffman_tables(file);
   const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
   const auto size = static_cast<int>(file.size());
   int width = 0;

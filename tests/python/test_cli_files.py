@@ -122,7 +122,15 @@ def test_a_picture_is_read_whole_or_refused(cli, folder, digits, seven, name, mo
     assert cli("run", digits, "-i", name).split()[0] == "seven"
     content = (folder / name).read_bytes()
     saved(folder / name, content[:-40])
-    assert "cut-off or damaged picture" in cli.error("run", digits, "-i", name)
+    assert "is cut off or damaged" in cli.error("run", digits, "-i", name)
+
+
+def test_a_jpeg_with_an_oversized_huffman_table_is_refused(cli, folder, digits, seven):
+    Image.open(seven).save("x.jpg")
+    content = bytearray((folder / "x.jpg").read_bytes())
+    counts = content.index(b"\xff\xc4") + 5
+    content[counts : counts + 16] = b"\xff" * 16
+    assert "4080 codes" in cli.error("run", digits, "-i", saved(folder / "x.jpg", content))
 
 
 def test_a_picture_of_the_wrong_size_is_refused(cli, digits):
