@@ -78,10 +78,14 @@ Value extend(Value x, int64_t axis, const Dim& before, const Dim& after, Border 
              Value fill) {
   const Dim lead = max(before, 0);
   const Dim trail = max(after, 0);
-  const Dim size = x.dim(axis) + min(before, 0) + min(after, 0);
-  x = narrow(x, axis, max(-before, 0), size);
+  const auto cropped = [&](Value y) {
+    return narrow(y, axis, lead - before, y.dim(axis) + min(before, 0) + min(after, 0));
+  };
+  // Cropping last lets it reach into the padding at the other end.
+  if (border == Border::constant) return cropped(pad(x, axis, lead, trail, reshape(fill, {})));
+  x = cropped(x);
   if (lead == 0 && trail == 0) return x;
-  if (border == Border::constant) return pad(x, axis, lead, trail, reshape(fill, {}));
+  const Dim& size = x.dim(axis);
   const Value at = iota(x.graph(), lead + size + trail) - dim_value(x.graph(), lead);
   return gather(x, source_positions(at, size, border), axis);
 }

@@ -18,7 +18,7 @@ Value tile(Value x, const std::vector<Dim>& repeats);
 /// As NumPy's `pad` calls them.
 enum class Border : uint8_t { constant, edge, reflect, wrap };
 
-/// Extends one axis at both ends, after cropping it where an amount is negative.
+/// Extends one axis at both ends, or crops it where an amount is negative.
 Value extend(Value x, int64_t axis, const Dim& before, const Dim& after, Border border, Value fill);
 
 /// Whether a channel's index is (position in the block, depth) or (depth, position in the block).

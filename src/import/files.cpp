@@ -42,10 +42,12 @@ bool is_under(const fs::path& path, const fs::path& folder) {
          folder.end();
 }
 
-/// With every link followed, as far as the path exists.
+/// With every link followed, as far as the path exists. One round is not enough: it turns
+/// "absent/../link" into "link", and stops there.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   fs::path result = fs::weakly_canonical(path, error);
+  if (!error) result = fs::weakly_canonical(result, error);
   check(!error, "cannot be opened: {}", error.message());
   return result;
 }

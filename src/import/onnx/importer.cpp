@@ -50,8 +50,10 @@ TensorSpec spec_of(const ValueInfoProto& info, std::string_view role) {
 /// Every size that is only known at run time gets a name, which no other has unless the file says.
 std::vector<TensorSpec> input_specs(const GraphProto& graph) {
   std::vector<TensorSpec> specs;
+  std::set<std::string_view> inputs;
   std::set<std::string> taken;
   for (const ValueInfoProto& input : graph.inputs) {
+    check(inputs.insert(input.name).second, "two inputs are called \"{}\"", input.name);
     for (const Dimension& dim : specs.emplace_back(spec_of(input, "input")).shape) {
       taken.insert(dim.name);
     }

@@ -11,15 +11,17 @@ namespace {
 
 constexpr float kDefaultEpsilon = 1e-5F;
 
+/// Since opset 29, A may have any rank but 0.
 Value import_gemm(OpReader& op) {
-  const auto matrix = [&](size_t index, std::string_view transposed) {
+  const auto operand = [&](size_t index, std::string_view transposed) {
     const Value x = op.input(index);
-    check(x.rank() == 2, "expected input {} to be a matrix, but found {}", index, x.type());
-    return op.flag(transposed) ? transpose(x) : x;
+    return op.flag(transposed) && x.rank() > 1 ? transpose(x) : x;
   };
   const auto scaled = [](Value x, double factor) { return factor == 1 ? x : x * factor; };
-  const Value a = matrix(0, "transA");
-  const Value y = scaled(matmul(a, matrix(1, "transB")), op.real("alpha", 1));
+  const Value a = operand(0, "transA");
+  const Value b = operand(1, "transB");
+  check(b.rank() == 2, "expected B to be a matrix, but found {}", b.type());
+  const Value y = scaled(matmul(a, b), op.real("alpha", 1));
   const double beta = op.real("beta", 1);
   return op.has_input(2) && beta != 0 ? y + scaled(op.input(2), beta) : y;
 }

@@ -123,6 +123,11 @@ Metadata read_metadata(const Message& model) {
   for (const Message& entry : model.messages(kMetadataProps)) {
     metadata[std::string(entry.string(kKey))] = entry.string(kValue);
   }
+  for (const std::string key : {"author", "license"}) {
+    if (const auto found = metadata.find("model_" + key); found != metadata.end()) {
+      metadata.emplace(key, found->second);
+    }
+  }
   return metadata;
 }
 

@@ -2,7 +2,8 @@
 
 namespace pippin::importer::onnx {
 
-bool OpReader::has_input(size_t index) const {
+bool OpReader::has_input(size_t index) {
+  inputs_read_ = std::max(inputs_read_, index + 1);
   return index < node_.inputs.size() && !node_.inputs[index].empty();
 }
 
@@ -10,12 +11,12 @@ bool OpReader::has_output(size_t index) const {
   return index < node_.outputs.size() && !node_.outputs[index].empty();
 }
 
-const SourceValue& OpReader::source(size_t index) const {
+const SourceValue& OpReader::source(size_t index) {
   check(has_input(index), "input {} is missing", index);
   return translation_.lookup(node_.inputs[index]);
 }
 
-std::vector<Value> OpReader::inputs() const {
+std::vector<Value> OpReader::inputs() {
   std::vector<Value> values{input(0)};
   for (size_t index = 1; index < node_.inputs.size(); ++index) values.push_back(input(index));
   return values;
@@ -63,7 +64,7 @@ std::vector<int64_t> OpReader::fixed_list(std::string_view name, size_t index) {
   return within(name, [&] { return translation_.integers(source(index).value); });
 }
 
-DType OpReader::inherited_type(Value result) const {
+DType OpReader::inherited_type(Value result) {
   if (result.dtype() != DType::f32) return result.dtype();
   for (size_t index = 0; index < node_.inputs.size(); ++index) {
     if (has_input(index) && is_float(source(index).declared)) return source(index).declared;
@@ -72,6 +73,9 @@ DType OpReader::inherited_type(Value result) const {
 }
 
 void OpReader::finish(const Results& results) {
+  for (size_t index = inputs_read_; index < node_.inputs.size(); ++index) {
+    check(!has_input(index), "input {} (\"{}\") is not supported", index, node_.inputs[index]);
+  }
   for (const auto& [name, attribute] : node_.attributes) {
     check(read_.contains(name), "the attribute {} is not supported", name);
   }

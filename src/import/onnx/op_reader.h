@@ -28,15 +28,15 @@ class OpReader {
   Graph& graph() const { return translation_.graph(); }
   int64_t opset() const { return opset_; }
 
-  bool has_input(size_t index) const;
+  bool has_input(size_t index);
   /// Widened, if it is f16 or bf16.
-  Value input(size_t index) const { return widen(source(index).value); }
+  Value input(size_t index) { return widen(source(index).value); }
   /// Null if it is left out.
-  Value optional_input(size_t index) const { return has_input(index) ? input(index) : Value{}; }
+  Value optional_input(size_t index) { return has_input(index) ? input(index) : Value{}; }
   /// All of them, of which there is at least one.
-  std::vector<Value> inputs() const;
+  std::vector<Value> inputs();
   /// As it was defined, for an op that does no arithmetic on it.
-  const SourceValue& source(size_t index) const;
+  const SourceValue& source(size_t index);
 
   size_t output_count() const { return node_.outputs.size(); }
   bool has_output(size_t index) const;
@@ -56,22 +56,23 @@ class OpReader {
   // A list that must be known before a run. Many began as the attribute `name` and became the input
   // `index` in a later opset, so either is taken.
 
-  bool has_list(std::string_view name, size_t index) const { return has(name) || has_input(index); }
+  bool has_list(std::string_view name, size_t index) { return has(name) || has_input(index); }
   std::vector<Dim> dims(std::string_view name, size_t index);
   std::vector<int64_t> fixed_list(std::string_view name, size_t index);
 
-  /// Names the results, and throws if the node has an attribute or an output that the translation
-  /// passed over. An op can thus never lose part of its meaning unnoticed, even in a future opset.
+  /// Names the results, and throws if the translation passed over an input, an attribute or an
+  /// output. An op can thus never lose one unnoticed, even in a future opset.
   void finish(const Results& results);
 
  private:
-  DType inherited_type(Value result) const;
+  DType inherited_type(Value result);
 
   Translation& translation_;
   ModelFile& file_;
   const NodeProto& node_;
   int64_t opset_;
   std::set<std::string_view> read_;
+  size_t inputs_read_ = 0;
 };
 
 using Rule = OpRule<OpReader, Results>;
