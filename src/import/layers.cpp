@@ -65,6 +65,17 @@ Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, d
   return scale_and_shift(x - cast(mean, x.dtype()), factor, bias);
 }
 
+Value mask_as_bias(Value mask, DType dtype) {
+  if (mask.dtype() != DType::boolean) return cast(mask, dtype);
+  return select(mask, scalar(mask.graph(), dtype, 0), scalar(mask.graph(), dtype, -INFINITY));
+}
+
+std::pair<Value, double> with_default_scale(Value queries) {
+  const Dim& size = queries.dim(-1);
+  if (size.is_constant()) return {queries, 1 / std::sqrt(size.value())};
+  return {queries * rsqrt(cast(dim_value(queries.graph(), size), queries.dtype())), 1};
+}
+
 size_t spatial_rank(Value x) {
   check(x.rank() > 2, "expected a batch, channels and spatial axes, but found {}", x.type());
   return x.rank() - 2;

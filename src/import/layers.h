@@ -1,6 +1,6 @@
 #pragma once
 
-// Reductions, norms and sliding windows that both formats have.
+// Reductions, norms, attention and sliding windows that both formats have.
 
 #include "ops/reductions.h"
 #include "ops/sliding.h"
@@ -34,6 +34,12 @@ Value scale_and_shift(Value x, Value scale, Value bias);
 
 /// The statistics and the weights broadcast to `x`. `scale` and `bias` may be null.
 Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, double epsilon);
+
+/// What an attention mask adds to the scores. One of bools is true where a key is attended to.
+Value mask_as_bias(Value mask, DType dtype);
+
+/// Queries and a scale that together divide the scores by the root of the queries' size.
+std::pair<Value, double> with_default_scale(Value queries);
 
 /// The number of axes of `x` after its batch and channels, of which there must be some.
 size_t spatial_rank(Value x);

@@ -5,9 +5,8 @@ import re
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
-
 import pippin
+from onnx import helper, numpy_helper
 
 DEVICES = ["cpu", "reference"]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import coremltools as ct
 import numpy as np
+import pippin
 import pytest
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil.ops.registry import SSAOpRegistry
 
-import pippin
 from coreml_builder import editing, make_program, operations, read_spec, save
 from onnx_builder import DEVICES, assert_matches, floats, load_error, random
 

@@ -6,10 +6,10 @@ import struct
 
 import coremltools as ct
 import numpy as np
+import pippin
 import pytest
 from coremltools.converters.mil import Builder as mb
 
-import pippin
 from coreml_builder import MODEL, WEIGHTS, editing, make_program, operations, save
 from onnx_builder import DEVICES, assert_matches, damaged_copies, load_error, random, survives
 

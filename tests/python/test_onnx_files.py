@@ -7,10 +7,10 @@ import zipfile
 import ml_dtypes
 import numpy as np
 import onnx
+import pippin
 import pytest
 from onnx import TensorProto, helper
 
-import pippin
 from onnx_builder import (
     DEVICES,
     assert_matches,

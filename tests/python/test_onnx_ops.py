@@ -4,10 +4,11 @@ import itertools
 
 import ml_dtypes
 import numpy as np
+import pippin
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
-import pippin
 from onnx_builder import (
     DEVICES,
     assert_matches,
@@ -161,6 +162,27 @@ def test_shapes_that_a_model_computes_follow_its_input(device):
             assert_matches(actual, wanted)
 
 
+def test_attention_takes_a_past_of_any_length(device):
+    nodes = [node("Attention", "q k k mask past past", "y keys values", is_causal=1)]
+    shapes = {
+        "q": ["b", 4, "n", 8],
+        "k": ["b", 2, "n", 8],
+        "past": ["b", 2, "p", 8],
+        "mask": ["b", 1, "n", "t"],
+    }
+    for new, old in [(3, 0), (1, 5)]:
+        inputs = {
+            "q": random(2, 4, new, 8),
+            "k": random(2, 2, new, 8),
+            "past": random(2, 2, old, 8),
+            "mask": random(2, 1, new, old + new),
+        }
+        model = make_model(nodes, inputs, outputs="y keys values", opset=24, shapes=shapes)
+        expected = ReferenceEvaluator(model).run(None, inputs)
+        for actual, wanted in zip(run(model, inputs, devices=device), expected, strict=True):
+            assert_matches(actual, wanted)
+
+
 def test_squeeze_without_axes_refuses_a_size_that_turns_out_to_be_one(device):
     model = make_model([node("Squeeze", "x")], {"x": random(1, 3)}, shapes={"x": [1, "n"]})
     assert run(model, {"x": random(1, 3)}, devices=device)[0].shape == (3,)
@@ -306,6 +328,12 @@ EDGES = [
         for axis in (0, 1)
     ],
     edge(
+        "a masked row",
+        [node("Attention", "q q v mask")],
+        {"q": SQUARE[None, None] * 0, "v": SQUARE[None, None], "mask": SQUARE < 3},
+        floats([[[2, 3], [0, 0]]]),
+    ),
+    edge(
         "a norm far from zero",
         [node("LayerNormalization", "x scale", epsilon=0.0)],
         {"x": np.tile(floats(1e6 - 0.25, 1e6 + 0.25), 50)[None], "scale": np.ones(100, np.float32)},
@@ -324,7 +352,8 @@ EDGES = [
 @pytest.mark.parametrize(("nodes", "operands", "structural", "expected"), EDGES)
 def test_edge_case(nodes, operands, structural, expected, device):
     for fed, constant in [(operands, structural), ({}, operands | structural)]:
-        loaded = pippin.load(make_model(nodes, fed, constant).SerializeToString(), devices=device)
+        model = make_model(nodes, fed, constant, opset=23)
+        loaded = pippin.load(model.SerializeToString(), devices=device)
         dirty = np.full_like(expected, 7)
         loaded.run(fed, out={"y": dirty})
         assert_matches(dirty, expected, atol=1e-4)

@@ -24,18 +24,12 @@ Value import_matmul(OpReader& op) {
   return matmul(x, operand("y", "transpose_y"));
 }
 
-/// A mask of bools is true where a key is attended to; any other is added to the scores.
 Value import_attention(OpReader& op) {
-  const Value q = op.input("query");
+  const auto [q, scale] = with_default_scale(op.input("query"));
   const Value k = op.input("key");
   const Value v = op.input("value");
-  Value mask = op.optional_input("attn_mask");
-  if (mask && mask.dtype() == DType::boolean) {
-    mask = select(mask, scalar_like(q, 0), scalar_like(q, -INFINITY));
-  }
-  const Dim& width = q.dim(-1);
-  if (width.is_constant()) return attention(q, k, v, mask, 1 / std::sqrt(width.value()));
-  return attention(q * rsqrt(cast(dim_value(op.graph(), width), q.dtype())), k, v, mask, 1);
+  const Value mask = op.optional_input("attn_mask");
+  return attention(q, k, v, mask ? mask_as_bias(mask, q.dtype()) : mask, scale);
 }
 
 Sliding read_sliding(OpReader& op, Value x, const Shape& window) {

@@ -9,7 +9,8 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{elementwise_rules(), layer_rules(), tensor_rules()};
+  static const OpTable<Rule> table{attention_rules(), elementwise_rules(), layer_rules(),
+                                   tensor_rules()};
   return table;
 }
 

@@ -78,6 +78,7 @@ class OpReader {
 using Rule = OpRule<OpReader, Results>;
 
 // The families of ops, a file each.
+std::span<const Rule> attention_rules();
 std::span<const Rule> elementwise_rules();
 std::span<const Rule> layer_rules();
 std::span<const Rule> tensor_rules();
