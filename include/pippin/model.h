@@ -58,7 +58,8 @@ class PIPPIN_API Model {
   void run(const NamedViews& inputs, const NamedViews& outputs) const;
 
  private:
-  friend class Context;
+  friend const Executable& executable_of(const Model& model) { return *model.executable_; }
+
   std::shared_ptr<const Executable> executable_;
 };
 
@@ -80,6 +81,7 @@ class PIPPIN_API Context {
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
 
  private:
+  Model model_;
   std::unique_ptr<Session> session_;
 };
 

@@ -106,6 +106,10 @@ Extents leading(const Extents& values, int count) {
   return Extents(std::span(values.begin(), count < 0 ? values.size() + count : count));
 }
 
+Extents trailing(const Extents& values, size_t first) {
+  return Extents(std::span(values.begin() + first, values.end()));
+}
+
 void copy_elements(const TensorView& from, const TensorView& to) {
   if (to.element_count() == 0) return;
   if (from.dtype != to.dtype) {

@@ -62,18 +62,26 @@ inline Extents index_of(int64_t flat, const Extents& shape) {
   return index;
 }
 
+/// Moves to the next index in row-major order.
+inline void advance(Extents& index, const Extents& shape) {
+  for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+}
+
 /// Calls `body(index)` for every index of `shape`, in row-major order.
 template <class Body>
 void for_each_index(const Extents& shape, Body&& body) {
   Extents index = Extents::filled(shape.size(), 0);
   for (int64_t left = element_count(shape); left > 0; --left) {
     body(std::as_const(index));
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    advance(index, shape);
   }
 }
 
 /// The first `count` values, or all but the last `-count`.
 Extents leading(const Extents& values, int count);
+
+/// The values from position `first` on.
+Extents trailing(const Extents& values, size_t first);
 
 /// Copies between views of one shape that don't overlap, casting if their types differ.
 void copy_elements(const TensorView& from, const TensorView& to);

@@ -10,6 +10,17 @@ Op Op::clone() const {
   return copy;
 }
 
+bool Op::is_fixed() const {
+  const auto is_number = [](const Dim& dim) { return dim.is_constant(); };
+  for (const Attribute& attribute : attributes()) {
+    const auto* dim = std::get_if<Dim*>(&attribute.field);
+    const auto* dims = std::get_if<Shape*>(&attribute.field);
+    if (dim && !is_number(**dim)) return false;
+    if (dims && !std::all_of((*dims)->begin(), (*dims)->end(), is_number)) return false;
+  }
+  return true;
+}
+
 void Op::evaluate(const Evaluation& evaluation) const {
   if (evaluation.result.element_count() == 0) return;
   if (!is_view()) return descriptor_->evaluate(op_.get(), evaluation);

@@ -121,6 +121,8 @@ class Op {
   /// The fields, which are not to be written to unless this op was just cloned.
   Attributes attributes() const { return descriptor_->attributes(op_.get()); }
   Op clone() const;
+  /// Whether no attribute depends on a symbol.
+  bool is_fixed() const;
 
   Type infer(const Typing& typing) const { return descriptor_->infer(op_.get(), typing); }
   /// For primitives and views.

@@ -64,6 +64,9 @@ Value select(Value condition, Value a, Value b);
 Value cast(Value x, DType to);
 /// From f16 or bf16 to f32. Other types stay as they are.
 inline Value widen(Value x) { return cast(x, widened(x.dtype())); }
+inline bool is_widening(Value x) {
+  return x.as<Cast>() && x.dtype() == DType::f32 && is_narrow(x.operand(0).dtype());
+}
 /// Marks `x` if `declared` is f16 or bf16.
 Value mark(Value x, DType declared);
 

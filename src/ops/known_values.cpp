@@ -50,18 +50,6 @@ std::optional<Dim> combine(Value value, const std::vector<Dim>& operands) {
   return std::nullopt;
 }
 
-/// Whether evaluating the node needs no symbol's value.
-bool has_fixed_attributes(const Op& op) {
-  const auto is_fixed = [](const Dim& dim) { return dim.is_constant(); };
-  for (const Attribute& attribute : op.attributes()) {
-    const auto* dim = std::get_if<Dim*>(&attribute.field);
-    const auto* dims = std::get_if<Shape*>(&attribute.field);
-    if (dim && !is_fixed(**dim)) return false;
-    if (dims && !std::all_of((*dims)->begin(), (*dims)->end(), is_fixed)) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 std::optional<Literal> KnownValues::literal(Value value) {
@@ -102,7 +90,7 @@ KnownValues::Known KnownValues::work_out(Value value) {
   }
 
   Known known;
-  if (!has_fixed_attributes(value->op)) {
+  if (!value->op.is_fixed()) {
     if (const auto* source = value.as<Dims>()) known = source->values;
   } else if (all_operands([](const Known& k) { return std::holds_alternative<Literal>(k); })) {
     known = evaluate(value, *shape);

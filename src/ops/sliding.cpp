@@ -47,10 +47,6 @@ Shape slid_shape(const Typing& in, const Sliding& sliding, const Shape& window,
   return shape;
 }
 
-Extents spatial(const Extents& values) {
-  return Extents(std::span(values.begin() + 2, values.end()));
-}
-
 }  // namespace
 
 Attributes Conv::attributes() { return with_sliding({{"groups", &groups}}, sliding); }

@@ -7,6 +7,9 @@
 
 namespace pippin {
 
+/// A shape's or strides' entries for the spatial axes.
+inline Extents spatial(const Extents& values) { return trailing(values, 2); }
+
 /// How a window moves. Each list has one entry for each spatial axis.
 struct Sliding {
   Extents strides;

@@ -1,0 +1,43 @@
+#include "devices/cpu/kernel_set.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+namespace pippin::cpu {
+
+// clang-format off
+namespace portable { extern const KernelSet kKernels; }
+namespace avx2 { extern const KernelSet kKernels; }
+namespace avx512 { extern const KernelSet kKernels; }
+// clang-format on
+
+std::span<const KernelSet* const> available_kernels() {
+  static const std::vector<const KernelSet*> sets = [] {
+    std::vector<const KernelSet*> found = {&portable::kKernels};
+#if defined(__x86_64__)
+    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                          __builtin_cpu_supports("bmi2");
+    const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    if (has_avx2) found.push_back(&avx2::kKernels);
+    if (has_avx2 && has_avx512) found.push_back(&avx512::kKernels);
+#endif
+    return found;
+  }();
+  return sets;
+}
+
+const KernelSet& best_kernels() {
+  const std::span<const KernelSet* const> sets = available_kernels();
+  const char* setting = std::getenv("PIPPIN_ISA");
+  const std::string_view cap = setting ? setting : "";
+  for (const KernelSet* set : sets) {
+    if (set->name == cap) return *set;
+  }
+  // A cap that this processor doesn't reach is no cap.
+  if (cap.empty() || cap == "avx2" || cap == "avx512") return *sets.back();
+  throw Error(text("PIPPIN_ISA is \"{}\"", cap), "choose portable, avx2 or avx512");
+}
+
+}  // namespace pippin::cpu

@@ -1,0 +1,95 @@
+#pragma once
+
+// The leaf kernels: the only code that is compiled once for each instruction set. None of them
+// allocates, throws or knows about threads, and each gives an element the same bits wherever in a
+// block it lies.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "ir/scalar.h"
+#include "ops/reductions.h"
+
+namespace pippin::cpu {
+
+/// Elements in rows and columns. `pitch` and `step` count elements, and 0 repeats one.
+struct Block {
+  void* data;
+  int64_t pitch;
+  int64_t step;
+};
+
+/// Unless a loop says otherwise, the result's step is 1 and each operand's is 1 or 0, not all 0.
+struct LoopArgs {
+  Block out;
+  Block in[3];  // NOLINT(modernize-avoid-c-arrays): leaves keep clear of library code.
+  int64_t rows;
+  int64_t columns;
+};
+using Loop = void (*)(const LoopArgs&);
+
+/// No vector is wider than this many floats.
+inline constexpr int64_t kMaxLanes = 16;
+
+/// out[i][j] = Σ over taps t and k < depth of rows[i][shift + taps[t] + k] · weights[t·depth + k][j].
+/// Matmul has one tap. A conv has one for each place in its window, which spares it im2col.
+struct DotArgs {
+  const float* const* rows;
+  int64_t row_count;
+  int64_t shift = 0;
+  const int64_t* taps;
+  int64_t tap_count;
+  int64_t depth;
+
+  /// Both the weights and the result have room for the columns rounded up to `kMaxLanes`.
+  const void* weights;
+  int64_t weight_pitch;
+  int64_t columns;
+  float* out;
+  int64_t out_pitch;
+  bool accumulate;
+
+  /// Memory that the next call needs, to be fetched a little at a time during this one.
+  const void* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+};
+using Dot = void (*)(const DotArgs&);
+
+/// One block of keys in a running softmax. Each row of scores becomes exp(scale · score + bias -
+/// peak), and the row's peak, total and partial result are brought up to date.
+struct SoftmaxArgs {
+  float* scores;  ///< With room for the columns rounded up to `kMaxLanes`.
+  int64_t pitch;
+  int64_t rows;
+  int64_t columns;
+  float scale;
+  Block bias;  ///< Its data may be null.
+
+  bool is_first;  ///< If so, the state below is only written.
+  float* peaks;
+  float* totals;
+  float* results;
+  int64_t result_pitch;  ///< A multiple of `kMaxLanes`.
+};
+
+/// A lookup returns null where the instruction set has nothing better than the plain code of `loops.h`.
+struct KernelSet {
+  std::string_view name;
+  Loop (*apply)(Fn fn, DType dtype);
+  Loop (*cast)(DType from, DType to);
+  /// Folds each row, whose step is 1, into one element.
+  Loop (*reduce)(Reduction kind, DType dtype);
+  /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
+  Loop transpose;
+  Dot (*dot)(DType weights);
+  void (*softmax)(const SoftmaxArgs&);
+};
+
+/// The sets that this processor can run, from the plainest to the fastest.
+std::span<const KernelSet* const> available_kernels();
+
+/// The fastest of them that PIPPIN_ISA allows.
+const KernelSet& best_kernels();
+
+}  // namespace pippin::cpu

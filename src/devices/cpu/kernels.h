@@ -1,0 +1,83 @@
+#pragma once
+
+// The CPU's kernels. Each `bind_` function adds the steps of one fusion to a schedule.
+//
+// Work is cut into tasks by output, and no cut changes the order of a sum, so results don't depend
+// on the number of threads.
+
+#include <algorithm>
+#include <map>
+
+#include "base/thread_pool.h"
+#include "devices/cpu/kernel_set.h"
+#include "devices/cpu/packing.h"
+#include "runtime/binder.h"
+
+namespace pippin::cpu {
+
+struct Machine {
+  const KernelSet& kernels;
+  int threads;
+
+  /// Makes a step that calls `body(frame, tasks, scratch)` on each thread, with `scratch_bytes` of
+  /// its own. `work`, in cycles, tells whether a second thread is worth waking.
+  template <class Body>
+  Step step(std::string_view name, int64_t tasks, int64_t work, int64_t scratch_bytes, Body body) const {
+    constexpr int64_t kCyclesForEachThread = 8192;
+    const int used = static_cast<int>(std::clamp<int64_t>(std::min(tasks, work / kCyclesForEachThread), 1, threads));
+    const int64_t share = round_up(scratch_bytes, kCacheLine);
+    auto run = [=, body = std::move(body)](const Frame& frame) {
+      parallel(used, tasks, [&](Tasks& own) { body(frame, own, frame.scratch + own.thread() * share); });
+    };
+    return {name, std::move(run), checked_mul(share, used)};
+  }
+};
+
+/// What a kernel is bound with.
+struct Binding {
+  const Machine& machine;
+  Binder& binder;
+  const Fusion& fusion;
+  /// The weights that were packed ahead of time, by the id of their matmul or conv.
+  const std::map<int, PackedWeights>& packed;
+};
+
+void bind_program(const Binding& binding);
+void bind_matmul(const Binding& binding);
+void bind_conv(const Binding& binding);
+void bind_attention(const Binding& binding);
+void bind_pool(const Binding& binding);
+void bind_gather(const Binding& binding);
+/// The last resort: the op's reference evaluation.
+void bind_reference(const Binding& binding);
+
+Step copy_step(const Machine& machine, const Place& from, const Place& to);
+
+/// The order in memory of [batch, channels, spatial axes...] with the channels last.
+inline Axes channels_last(int rank) {
+  Axes order = all_axes(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+/// Carves a thread's scratch memory into arrays.
+class ScratchPlan {
+ public:
+  template <class T>
+  struct Array {
+    int64_t offset = 0;
+    T* in(std::byte* scratch) const { return reinterpret_cast<T*>(scratch + offset); }
+  };
+
+  template <class T>
+  Array<T> add(int64_t count) {
+    const int64_t size = round_up(checked_mul(count, sizeof(T)), kCacheLine);
+    return {std::exchange(bytes_, checked_add(bytes_, size))};
+  }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_ = 0;
+};
+
+}  // namespace pippin::cpu

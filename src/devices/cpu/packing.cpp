@@ -1,0 +1,108 @@
+#include "devices/cpu/packing.h"
+
+#include "base/thread_pool.h"
+#include "devices/cpu/loops.h"
+#include "ops/ops.h"
+
+namespace pippin::cpu {
+namespace {
+
+/// Rows that are transposed at a time, so that their part of the strip stays in L1.
+constexpr int64_t kBandRows = 64;
+
+Extents part(const Extents& values, size_t begin, size_t end) {
+  return Extents(std::span(values.begin() + begin, values.begin() + end));
+}
+
+}  // namespace
+
+WeightView WeightView::of(Value product, const TensorView& weights) {
+  const auto* conv = product.as<Conv>();
+  if (!conv) return {weights, static_cast<int>(weights.rank()) - 2};
+
+  // [outputs, channels, window...] becomes [groups, window..., channels, outputs of a group].
+  const int64_t outputs = weights.shape[0] / conv->groups;
+  Layout layout{{conv->groups}, {outputs * weights.strides[0]}};
+  const auto append = [&](int64_t size, int64_t stride) {
+    layout.shape.push_back(size);
+    layout.strides.push_back(stride);
+  };
+  for (size_t axis = 2; axis < weights.rank(); ++axis) append(weights.shape[axis], weights.strides[axis]);
+  append(weights.shape[1], weights.strides[1]);
+  append(outputs, weights.strides[0]);
+  return {view_at(weights, layout), 1};
+}
+
+Packing WeightView::packing() const {
+  return {view.dtype, element_count(leading(view.shape, matrix_axes)),
+          element_count(part(view.shape, matrix_axes, view.rank() - 1)), view.shape.back()};
+}
+
+void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t matrix, int64_t strip,
+                std::byte* packed) {
+  const TensorView& view = weights.view;
+  const Packing packing = weights.packing();
+  const int64_t size = size_of(view.dtype);
+  const int64_t columns = packing.strip_columns(strip);
+  const int64_t pitch = packing.strip_pitch(strip);
+  std::byte* to = packed + packing.strip_offset(matrix, strip);
+  if (pitch != columns) std::memset(to, 0, packing.depth * pitch * size);
+
+  const size_t inner = view.rank() - 2;
+  const int64_t origin = offset_of(index_of(matrix, leading(view.shape, weights.matrix_axes)), view.strides) +
+                         strip * kStripColumns * view.strides.back();
+  const Extents outer_strides = part(view.strides, weights.matrix_axes, inner);
+  for_each_index(part(view.shape, weights.matrix_axes, inner), [&](const Extents& outer) {
+    for (int64_t row = 0; row < view.shape[inner]; row += kBandRows) {
+      const int64_t rows = std::min(kBandRows, view.shape[inner] - row);
+      const int64_t start = origin + offset_of(outer, outer_strides) + row * view.strides[inner];
+      const Block from{static_cast<std::byte*>(view.data) + start * size, view.strides[inner], view.strides.back()};
+      copy_block(kernels, view.dtype, from, {to, pitch, 1}, rows, columns);
+      to += rows * pitch * size;
+    }
+  });
+}
+
+std::optional<Literal> constant_weights(Value product) {
+  std::vector<Value> views;
+  Value source = product.operand(1);
+  for (; source->op.is_view() || is_widening(source); source = source.operand(0)) {
+    if (source->op.is_view()) views.push_back(source);
+  }
+  const auto* constant = source.as<Constant>();
+  if (!constant || widened(source.dtype()) != DType::f32) return std::nullopt;
+
+  Literal literal = constant->value;
+  for (auto view = views.rbegin(); view != views.rend(); ++view) {
+    const auto shape = static_extents(view->shape());
+    if (!shape || !(*view)->op.is_fixed() || view->as<Broadcast>()) return std::nullopt;
+    const auto layout = (*view)->op.view({literal.view.shape, literal.view.strides}, *shape, {});
+    if (!layout) return std::nullopt;
+    literal.view = view_at(literal.view, *layout);
+  }
+  return literal;
+}
+
+std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads, std::span<const Value> products) {
+  std::vector<PackRequest> requests;
+  std::vector<PackedWeights> results;
+  for (const Value product : products) {
+    const Literal source = constant_weights(product).value();
+    const WeightView weights = WeightView::of(product, source.view);
+    const Packing packing = weights.packing();
+    const auto pack = [=, &kernels](std::byte* packed) {
+      parallel(threads, packing.depth == 0 ? 0 : packing.matrices * packing.strips(), [&](Tasks& own) {
+        while (const auto task = own.next()) {
+          pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(), packed);
+        }
+      });
+    };
+    requests.push_back({{source.storage, weights.view}, text("cpu strips {}", weights.matrix_axes), packing.bytes(), pack});
+    results.push_back({packing, nullptr});
+  }
+  const auto packed = packed_weights(requests);
+  for (size_t i = 0; i < results.size(); ++i) results[i].data = packed[i];
+  return results;
+}
+
+}  // namespace pippin::cpu

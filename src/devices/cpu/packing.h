@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "devices/cpu/kernel_set.h"
+#include "runtime/weight_store.h"
+
+namespace pippin::cpu {
+
+/// Columns in a strip: the width of the AVX-512 tile, and a multiple of every other.
+inline constexpr int64_t kStripColumns = 64;
+
+/// The layout of the right-hand side of a product. Each matrix is cut into strips of columns, and
+/// each strip is stored by rows, so a kernel reads it in one forward sweep. The last strip is padded
+/// with zeros to whole vectors. Elements keep their type: f16 and bf16 are widened as they are read.
+struct Packing {
+  DType dtype;
+  int64_t matrices;
+  int64_t depth;
+  int64_t columns;
+
+  int64_t strips() const { return ceil_div(columns, kStripColumns); }
+  int64_t strip_columns(int64_t strip) const { return std::min(kStripColumns, columns - strip * kStripColumns); }
+  int64_t strip_pitch(int64_t strip) const { return round_up(strip_columns(strip), kMaxLanes); }
+  /// In bytes.
+  int64_t strip_offset(int64_t matrix, int64_t strip) const {
+    return (matrix * round_up(columns, kMaxLanes) + strip * kStripColumns) * depth * size_of(dtype);
+  }
+  int64_t bytes() const { return strip_offset(matrices, 0); }
+};
+
+/// Weights seen as [matrix axes..., depth axes..., columns].
+struct WeightView {
+  TensorView view;
+  int matrix_axes;
+
+  /// From the weights operand of a matmul or a conv.
+  static WeightView of(Value product, const TensorView& weights);
+  Packing packing() const;
+};
+
+void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t matrix, int64_t strip,
+                std::byte* packed);
+
+struct PackedWeights {
+  Packing packing;
+  std::shared_ptr<const std::byte> data;
+};
+
+/// The constant that a product's weights are a view of, perhaps widened from f16 or bf16.
+std::optional<Literal> constant_weights(Value product);
+
+/// Packs the constant weights of these products, or finds them packed already.
+std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads, std::span<const Value> products);
+
+}  // namespace pippin::cpu

@@ -1,0 +1,150 @@
+#include "devices/cpu/product.h"
+
+namespace pippin::cpu {
+namespace {
+
+int64_t knob(const char* name, int64_t value) { const char* s = getenv(name); return s ? atoi(s) : value; }
+
+/// A piece of a strip, and the next one on its way in, take half of the smallest common L2.
+const int64_t kPieceBytes = knob("K_PIECE", 128) << 10;
+/// Rows in a block. Each piece is fetched once for all of them.
+const int64_t kBlockRows = knob("K_ROWS", 264);
+/// Below this, a block doesn't last long enough to fetch the next piece.
+const int64_t kFewestRows = knob("K_FEW", 48);
+/// Strips in a task, when there are tasks to spare: results then leave in longer runs.
+const int64_t kSpanStrips = knob("K_SPAN", 2);
+/// Enough tasks that one thread can make up for another's bad luck.
+const int64_t kTasksForEachThread = knob("K_TASKS", 4);
+
+}  // namespace
+
+Product::Weights Product::bind_weights(const Binding& binding, Value product) {
+  const auto& [machine, binder, fusion, packed] = binding;
+  if (const auto found = packed.find(product->id); found != packed.end()) {
+    const auto& [packing, data] = found->second;
+    return {packing, machine.kernels.dot(packing.dtype), data.get(), {}};
+  }
+
+  const Place source = binder.read(product.operand(1));
+  const WeightView layout = WeightView::of(product, {nullptr, source.dtype, source.shape(), source.strides()});
+  const Packing packing = layout.packing();
+  const Address to = binder.allocate(DType::u8, {packing.bytes()}, {0});
+  const int64_t tasks = packing.bytes() == 0 ? 0 : packing.matrices * packing.strips();
+  binder.add(machine.step("pack", tasks, packing.bytes() / 8, 0,
+                          [=, &kernels = machine.kernels](const Frame& frame, Tasks& own, std::byte*) {
+    WeightView weights = layout;
+    weights.view.data = frame.at(source);
+    while (const auto task = own.next()) {
+      pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(), frame.at(to));
+    }
+  }));
+  return {packing, machine.kernels.dot(packing.dtype), nullptr, to};
+}
+
+Product::Product(const Binding& binding, Geometry geometry) : geometry_(std::move(geometry)) {
+  const auto& [machine, binder, fusion, packed] = binding;
+  for (const Value anchor : fusion.anchors) weights_.push_back(bind_weights(binding, anchor));
+  ProgramSetting setting{machine.kernels, binder.bindings()};
+  setting.order = geometry_.order;
+  for (const Value load : fusion.loads) setting.loads.push_back(binder.read(load));
+  for (const Value store : fusion.stores) setting.stores.push_back(binder.write(store, setting.order));
+  setting.in_place = binder.writes_in_place();
+
+  const Extents shape = permuted(evaluate(fusion.shape, binder.bindings()), geometry_.order);
+  if (element_count(shape) == 0) return;
+  section_rows_ = element_count(leading(shape, -1)) / geometry_.sections;
+  choose_blocks(machine.threads);
+
+  setting.anchor_pitch = span_strips_ * kStripColumns;
+  setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
+  epilogue_ = compile_program(fusion, setting);
+  row_table_ = scratch_.add<const float*>(most_rows_);
+  sums_ = scratch_.add<float>(setting.anchor_spacing * std::ssize(weights_));
+  epilogue_scratch_ = scratch_.add<std::byte>(epilogue_->scratch_bytes);
+}
+
+void Product::choose_blocks(int threads) {
+  const int64_t strips = weights_[0].packing.strips();
+  const int64_t wanted = threads == 1 ? 1 : threads * kTasksForEachThread;
+  blocks_ = ceil_div(section_rows_, kBlockRows);
+  span_strips_ = std::min(strips, kSpanStrips);
+  spans_ = ceil_div(strips, span_strips_);
+  if (task_count() < 4 * wanted) {
+    span_strips_ = 1;
+    spans_ = strips;
+  }
+  const auto is_poorly_shared = [&] {
+    return task_count() < wanted || (task_count() < 4 * wanted && task_count() % threads != 0);
+  };
+  while (is_poorly_shared() && section_rows_ / (blocks_ + 1) >= kFewestRows) ++blocks_;
+  most_rows_ = ceil_div(section_rows_, blocks_);
+}
+
+Product::Task Product::task(int64_t index) const {
+  const int64_t first_strip = index % spans_ * span_strips_;
+  const int64_t block = index / spans_ / geometry_.groups;
+  return {block, block / blocks_, even_part(section_rows_, blocks_, block % blocks_), index / spans_ % geometry_.groups,
+          {first_strip, std::min(first_strip + span_strips_, weights_[0].packing.strips())}};
+}
+
+int64_t Product::flops() const {
+  const Packing& packing = weights_[0].packing;
+  const double products = static_cast<double>(geometry_.sections * section_rows_ * geometry_.groups * packing.columns) *
+                          static_cast<double>(packing.depth * std::ssize(weights_));
+  return convert<int64_t>(2 * products);
+}
+
+/// Cuts the reduction into pieces of whole taps or, if one tap is too deep, of parts of a tap.
+void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs args) const {
+  const int64_t size = size_of(weights.packing.dtype);
+  const int64_t most = kPieceBytes / (kStripColumns * size);
+  const int64_t taps = std::ssize(geometry_.taps);
+  const int64_t depth = geometry_.depth;
+  const int64_t tap_runs = ceil_div(taps, std::max<int64_t>(most / std::max<int64_t>(depth, 1), 1));
+  const int64_t depth_parts = std::max<int64_t>(ceil_div(depth, most), 1);
+  const int64_t shift = args.shift;
+  for (int64_t run = 0; run < tap_runs; ++run) {
+    for (int64_t part = 0; part < depth_parts; ++part) {
+      const Range some_taps = even_part(taps, tap_runs, run);
+      const Range some_depth = even_part(depth, depth_parts, part);
+      args.taps = geometry_.taps.data() + some_taps.begin;
+      args.tap_count = some_taps.size();
+      args.shift = shift + some_depth.begin;
+      args.depth = some_depth.size();
+      args.weights = strip;
+      args.upcoming_bytes = args.tap_count * args.depth * args.weight_pitch * size;
+      args.upcoming = strip += args.upcoming_bytes;
+      weights.dot(args);
+      args.accumulate = true;
+    }
+  }
+}
+
+void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix, int64_t shift) const {
+  float* sums = sums_.in(scratch);
+  for (const Weights& weights : weights_) {
+    const std::byte* base = weights.constant ? weights.constant : frame.at(weights.transient);
+    for (int64_t strip = task.strips.begin; strip < task.strips.end; ++strip) {
+      multiply(weights, base + weights.packing.strip_offset(matrix, strip),
+               {.rows = row_table(scratch),
+                .row_count = task.rows.size(),
+                .shift = shift,
+                .weight_pitch = weights.packing.strip_pitch(strip),
+                .columns = weights.packing.strip_columns(strip),
+                .out = sums + (strip - task.strips.begin) * kStripColumns,
+                .out_pitch = epilogue_->anchor_pitch,
+                .accumulate = false});
+    }
+    sums += epilogue_->anchor_spacing;
+  }
+
+  const int64_t columns = weights_[0].packing.columns;
+  const int64_t first_row = task.section * section_rows_;
+  const int64_t first_column = task.group * columns;
+  epilogue_->run(frame, epilogue_scratch_.in(scratch), {first_row + task.rows.begin, first_row + task.rows.end},
+                 {first_column + task.strips.begin * kStripColumns,
+                  first_column + std::min(task.strips.end * kStripColumns, columns)},
+                 sums_.in(scratch));
+}
+
+}  // namespace pippin::cpu

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <vector>
+
+#include "devices/cpu/kernels.h"
+#include "devices/cpu/tile_program.h"
+
+namespace pippin::cpu {
+
+/// What matmul and conv share: rows of activations times packed weights, and then the epilogue, one
+/// block of the result at a time.
+///
+/// A piece of one strip stays in L2 while all of a block's rows pass under it, and meanwhile the
+/// next piece is fetched. The rows stream in at a byte a cycle, from wherever they are.
+class Product {
+ public:
+  /// How the result is shaped, and how each row of activations is read.
+  struct Geometry {
+    Axes order;          ///< The result's axes, with the columns' last.
+    int64_t sections;    ///< The rows fall into this many equal sections, which no block crosses.
+    int64_t groups = 1;  ///< Each has its own matrix of weights, and its own part of the columns.
+    std::vector<int64_t> taps = {0};
+    int64_t depth = 0;   ///< Consecutive elements at each tap.
+  };
+
+  struct Task {
+    int64_t block;  ///< Tasks with the same number have the same rows.
+    int64_t section;
+    Range rows;     ///< Within the section.
+    int64_t group;
+    Range strips;
+  };
+
+  /// Binds the weights, packing them now if they are not constant, and the epilogue.
+  Product(const Binding& binding, Geometry geometry);
+
+  int64_t task_count() const { return geometry_.sections * blocks_ * geometry_.groups * spans_; }
+  Task task(int64_t index) const;
+  int64_t most_rows() const { return most_rows_; }
+  int64_t flops() const;
+  /// The start of each thread's scratch memory is the product's.
+  const ScratchPlan& scratch() const { return scratch_; }
+
+  /// Where the caller puts the address of each of a task's rows.
+  const float** row_table(std::byte* scratch) const { return row_table_.in(scratch); }
+  /// `shift` is added to each row's address, and `matrix` chooses among the weights.
+  void run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix, int64_t shift) const;
+
+ private:
+  struct Weights {
+    Packing packing;
+    Dot dot;
+    const std::byte* constant;
+    Address transient;  // If there is no constant.
+  };
+
+  static Weights bind_weights(const Binding& binding, Value product);
+  void choose_blocks(int threads);
+  void multiply(const Weights& weights, const std::byte* strip, DotArgs args) const;
+
+  Geometry geometry_;
+  std::vector<Weights> weights_;  // One for each anchor.
+  int64_t section_rows_ = 0;
+  int64_t blocks_ = 0;  // In each section.
+  int64_t most_rows_ = 0;
+  int64_t spans_ = 0;   // Runs of strips, in each group.
+  int64_t span_strips_ = 1;
+  std::optional<TileProgram> epilogue_;
+
+  ScratchPlan scratch_;
+  ScratchPlan::Array<const float*> row_table_;
+  ScratchPlan::Array<float> sums_;
+  ScratchPlan::Array<std::byte> epilogue_scratch_;
+};
+
+}  // namespace pippin::cpu

@@ -1,0 +1,110 @@
+#include "devices/cpu/simd/vector.h"
+
+namespace pippin::cpu::PIPPIN_ISA {
+namespace {
+
+// The register tile. With 32 registers, 6 × 4 accumulators leave room for 4 vectors of weights and
+// a broadcast, and need 10 loads for 24 multiply-adds. With 16 registers, it is 6 × 2.
+constexpr int kRows = 6;
+constexpr int kVectors = kLanes == 16 ? 4 : 2;
+
+struct Prefetcher {
+  const char* next;
+  int64_t stride;
+
+  HWY_INLINE void advance() {
+    __builtin_prefetch(next, 0, 2);
+    next += stride;
+  }
+};
+
+/// Reduction steps between prefetches: about 24 cycles' work.
+constexpr int kUnroll = kVectors == 4 ? 1 : 4;
+
+template <class Weight, int kHeight, int kWidth>
+HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetcher& shared) {
+  Prefetcher prefetcher = shared;
+  Floats sums[kHeight][kWidth];
+  PIPPIN_UNROLL for (auto& line : sums) {
+    PIPPIN_UNROLL for (Floats& sum : line) sum = splat(0);
+  }
+
+  const Weight* weights = static_cast<const Weight*>(args.weights) + column;
+  const int64_t pitch = args.weight_pitch;
+  const int64_t depth = args.depth;
+  const float* rows[kHeight];
+  PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) rows[i] = args.rows[row + i] + args.shift;
+
+  const auto step = [&](int64_t k) __attribute__((always_inline)) {
+    Floats w[kWidth];
+    PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) w[j] = load(weights + j * kLanes);
+    weights += pitch;
+    PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
+      const Floats x = load_splat(rows[i] + k);
+      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) sums[i][j] = mul_add(x, w[j], sums[i][j]);
+    }
+  };
+  for (const int64_t* tap = args.taps; tap != args.taps + args.tap_count; ++tap) {
+    int64_t k = *tap;
+    const int64_t end = k + depth;
+    for (; k + kUnroll <= end; k += kUnroll) {
+      prefetcher.advance();
+      PIPPIN_UNROLL for (int i = 0; i < kUnroll; ++i) step(k + i);
+    }
+    if constexpr (kUnroll > 1) {
+      for (; k < end; ++k) step(k);
+    }
+  }
+
+  float* out = args.out + row * args.out_pitch + column;
+  const int64_t out_pitch = args.out_pitch;
+  const bool accumulate = args.accumulate;
+  PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
+    PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
+      float* to = out + i * out_pitch + j * kLanes;
+      store(accumulate ? sums[i][j] + load(to) : sums[i][j], to);
+    }
+  }
+  shared = prefetcher;
+}
+
+/// Picks the tile for `height` rows and `width` vectors.
+template <class Weight, int kHeight = kRows, int kWidth = kVectors>
+HWY_INLINE void any_tile(int64_t height, int64_t width, const DotArgs& args, int64_t row, int64_t column,
+                         Prefetcher& prefetcher) {
+  if constexpr (kHeight > 1) {
+    if (height < kHeight) return any_tile<Weight, kHeight - 1, kWidth>(height, width, args, row, column, prefetcher);
+  }
+  if constexpr (kWidth > 1) {
+    if (width < kWidth) return any_tile<Weight, kHeight, kWidth - 1>(kHeight, width, args, row, column, prefetcher);
+  }
+  tile<Weight, kHeight, kWidth>(args, row, column, prefetcher);
+}
+
+template <class Weight>
+void dot(const DotArgs& args) {
+  const int64_t vectors = (args.columns + kLanes - 1) / kLanes;
+  int64_t bands = (args.row_count + kRows - 1) / kRows;
+  const int64_t fetches = bands * ((vectors + kVectors - 1) / kVectors) * args.tap_count * (args.depth / kUnroll);
+  const int64_t stride = fetches == 0 ? 0 : (args.upcoming_bytes + fetches - 1) / fetches;
+  // With too few rows to fetch every line in time, the hardware does better on its own.
+  Prefetcher prefetcher{static_cast<const char*>(stride > 0 ? args.upcoming : args.weights), stride > 64 ? 0 : stride};
+
+  // The rows are shared out evenly, since a last tile of one or two would wait on its loads.
+  for (int64_t row = 0; bands > 0; --bands) {
+    const int64_t height = (args.row_count - row + bands - 1) / bands;
+    for (int64_t vector = 0; vector < vectors; vector += kVectors) {
+      any_tile<Weight>(height, vectors - vector, args, row, vector * kLanes, prefetcher);
+    }
+    row += height;
+  }
+}
+
+}  // namespace
+
+Dot dot_kernel(DType weights) {
+  if (weights == DType::f16) return dot<Half>;
+  return weights == DType::bf16 ? dot<BFloat16> : dot<float>;
+}
+
+}  // namespace pippin::cpu::PIPPIN_ISA

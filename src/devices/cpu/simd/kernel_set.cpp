@@ -1,0 +1,18 @@
+#include "devices/cpu/simd/vector.h"
+
+#define PIPPIN_QUOTE(name) #name
+#define PIPPIN_NAME_OF(name) PIPPIN_QUOTE(name)
+
+namespace pippin::cpu::PIPPIN_ISA {
+
+extern constinit const KernelSet kKernels = {
+    .name = PIPPIN_NAME_OF(PIPPIN_ISA),
+    .apply = apply_loop,
+    .cast = cast_loop,
+    .reduce = reduce_loop,
+    .transpose = transpose,
+    .dot = dot_kernel,
+    .softmax = softmax,
+};
+
+}  // namespace pippin::cpu::PIPPIN_ISA

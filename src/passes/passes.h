@@ -1,0 +1,29 @@
+#pragma once
+
+// The passes that every model goes through, in order. Each returns a graph with the same inputs
+// and outputs.
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace pippin {
+
+/// Removes the rounding marks, so that f16 and bf16 values keep f32's precision between ops.
+Graph drop_marks(const Graph& graph);
+
+/// Folds constants and shape arithmetic, removes ops that do nothing, merges duplicates and drops
+/// dead nodes. No result changes, and no large constant is expanded, widened or moved.
+Graph simplify(Graph graph);
+
+/// Recognises what exporters spell out: softmax, the norms, GELU, SiLU, RoPE and attention. It
+/// expects a simplified graph, and never looks through a rounding mark or a cast.
+Graph raise_composites(const Graph& graph);
+
+/// Decomposes each composite for which `is_supported` is false.
+Graph expand(Graph graph, const std::function<bool(Value)>& is_supported);
+
+/// Restates ops in the forms that `fuse` can join: every reduction runs along the last axis.
+Graph prepare_fusion(const Graph& graph);
+
+}  // namespace pippin

@@ -1,0 +1,83 @@
+#include "passes/rewrite.h"
+
+#include <set>
+
+namespace pippin {
+namespace {
+
+std::vector<bool> needed_nodes(const Graph& graph) {
+  std::vector<bool> needed(graph.size());
+  for (const Value input : graph.inputs()) needed[input->id] = true;
+  for (const Output& output : graph.outputs()) needed[output.value->id] = true;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (!needed[(*node)->id]) continue;
+    for (const Value operand : (*node)->operands) needed[operand->id] = true;
+  }
+  return needed;
+}
+
+/// Hands `replacement` the origins of the nodes between `replaced` and the values that it uses.
+void inherit_origins(Value replaced, Value replacement) {
+  Graph& graph = replaced.graph();
+  if (replacement->operands.empty()) return;
+  graph.add_origins(replacement, replaced->origins);
+  if (replacement->id < replaced->id) return;
+
+  std::set<int> seen;
+  for (size_t id = replaced->id + 1; id < graph.size(); ++id) {
+    for (const Value operand : graph.nodes()[id]->operands) seen.insert(operand->id);
+  }
+  // The matched nodes are the ones that depend on those values. No pattern is deeper than this.
+  constexpr int kMaxDepth = 8;
+  const std::set<int> used = seen;
+  std::set<int> matched;
+  const auto visit = [&](const auto& self, Value value, int depth) -> bool {
+    if (used.contains(value->id)) return true;
+    if (depth == kMaxDepth || !seen.insert(value->id).second) return matched.contains(value->id);
+    for (const Value operand : value->operands) {
+      if (self(self, operand, depth + 1)) matched.insert(value->id);
+    }
+    return matched.contains(value->id);
+  };
+  visit(visit, replaced, 0);
+  for (const int id : matched) graph.add_origins(replacement, graph.nodes()[id]->origins);
+}
+
+Graph copy(const Graph& source, const Rule& rule) {
+  Graph result;
+  for (const Requirement& requirement : source.requirements()) result.require(requirement);
+  const std::vector<bool> needed = needed_nodes(source);
+  std::vector<Value> copies(source.size());
+  for (const Value node : source.nodes()) {
+    if (!needed[node->id]) continue;
+    std::vector<Value> operands;
+    for (const Value operand : node->operands) operands.push_back(copies[operand->id]);
+    result.set_origins(node->origins);
+    Value& value = copies[node->id];
+    value = result.add(node->op, std::move(operands));
+    const Value replacement = rule ? rule(value) : Value();
+    if (!replacement || replacement == value) continue;
+    inherit_origins(value, replacement);
+    value = replacement;
+  }
+  for (const Output& output : source.outputs()) result.output(output.name, copies[output.value->id]);
+  result.set_origins({});
+  return result;
+}
+
+}  // namespace
+
+Graph rewrite(const Graph& source, const Rule& rule) { return copy(copy(source, rule), nullptr); }
+
+Graph rewrite_fully(Graph graph, const Rule& rule) {
+  for (bool changed = true; std::exchange(changed, false);) {
+    graph = copy(graph, [&](Value value) {
+      const Value replacement = rule(value);
+      changed |= replacement && replacement != value;
+      return replacement;
+    });
+  }
+  return graph;
+}
+
+}  // namespace pippin

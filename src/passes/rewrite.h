@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace pippin {
+
+/// Looks at a value, and returns what should take its place: something that it built from the
+/// values before it, or null to keep it.
+using Rule = std::function<Value(Value)>;
+
+/// Copies `source` node by node, handing each copy to `rule`, which therefore sees operands that
+/// are already rewritten. A replacement inherits the origins of what it replaces. Nodes that no
+/// output needs are dropped, inputs excepted.
+Graph rewrite(const Graph& source, const Rule& rule);
+
+/// Applies `rule` over and over, until it replaces nothing.
+Graph rewrite_fully(Graph graph, const Rule& rule);
+
+}  // namespace pippin

@@ -1,0 +1,28 @@
+#pragma once
+
+// Checks of what a caller hands to a run.
+
+#include <span>
+#include <vector>
+
+#include "pippin/model.h"
+#include "runtime/device.h"
+
+namespace pippin {
+
+/// Puts named views in the order of `specs`. `role` is "input" or "output".
+std::vector<TensorView> in_order(const NamedViews& views, std::span<const TensorSpec> specs,
+                                 std::string_view role);
+
+/// Checks the inputs' types and shapes and the graph's requirements, and returns the symbols' values.
+Bindings check_inputs(const Graph& graph, std::span<const TensorView> inputs);
+
+/// Checks the outputs' types and shapes, and that none overlaps itself.
+void check_outputs(const Graph& graph, const Bindings& bindings, std::span<const TensorView> outputs);
+
+/// Checks what can change from one call to the next while shapes and strides stay the same, and
+/// finds the outputs that overlap inputs. Allocates only to grow `aliases`.
+void check_addresses(const Graph& graph, std::span<const TensorView> inputs,
+                     std::span<const TensorView> outputs, std::vector<Alias>& aliases);
+
+}  // namespace pippin

@@ -1,0 +1,18 @@
+#include "runtime/device.h"
+
+#include <set>
+
+namespace pippin {
+
+KernelInfo describe_kernel(std::string name, std::vector<Value> nodes) {
+  Origins origins;
+  std::set<const SourceOp*> seen;
+  for (const Value node : nodes) {
+    for (const auto& origin : node->origins) {
+      if (seen.insert(origin.get()).second) origins.push_back(origin);
+    }
+  }
+  return {std::move(name), std::move(nodes), std::move(origins)};
+}
+
+}  // namespace pippin
