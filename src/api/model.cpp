@@ -31,7 +31,8 @@ std::vector<Tensor> Model::run(const NamedViews& inputs) const {
 void Model::run(const NamedViews& inputs, const NamedViews& outputs) const {
   const Executable& model = *executable_;
   const auto [from, to] = within(model.name, [&] {
-    return std::pair{in_order(inputs, model.inputs, "input"), in_order(outputs, model.outputs, "output")};
+    return std::pair{in_order(inputs, model.inputs, "input"),
+                     in_order(outputs, model.outputs, "output")};
   });
   model.run(from, to);
 }

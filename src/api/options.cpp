@@ -24,14 +24,16 @@ int thread_count(int requested) {
           "PIPPIN_THREADS is \"{}\", which is not a count", setting);
   }
   check(requested >= 0 && requested <= kMaxThreads,
-        "threads is {}, but must be from 1 to {}, or 0 for one on each core", requested, kMaxThreads);
+        "threads is {}, but must be from 1 to {}, or 0 for one on each core", requested,
+        kMaxThreads);
   return requested == 0 ? default_thread_count() : requested;
 }
 
 /// The list of built-in devices.
 std::unique_ptr<Device> make_device(std::string_view name, int threads) {
   // Core ML's compute units are a choice among the devices that there are.
-  constexpr std::array kCpuNames = {"", "auto", "cpu", "ALL", "CPU_ONLY", "CPU_AND_GPU", "CPU_AND_NE"};
+  constexpr std::array kCpuNames = {"",         "auto",        "cpu",       "ALL",
+                                    "CPU_ONLY", "CPU_AND_GPU", "CPU_AND_NE"};
   if (std::find(kCpuNames.begin(), kCpuNames.end(), name) != kCpuNames.end()) {
     return make_cpu_device(cpu::best_kernels(), threads);
   }

@@ -15,7 +15,8 @@ std::vector<PlanRow> plan_of(const Model& model) {
   std::vector<PlanRow> rows;
   for (const auto& op : executable.source_ops) {
     const KernelInfo* kernel = kernel_of[op.get()];
-    rows.push_back({op->type, op->name, kernel ? executable.device : "", kernel ? kernel->name : ""});
+    rows.push_back(
+        {op->type, op->name, kernel ? executable.device : "", kernel ? kernel->name : ""});
   }
   return rows;
 }

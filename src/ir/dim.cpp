@@ -148,6 +148,29 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
   return total;
 }
 
+Dim Dim::substituted(const std::map<std::string, Dim>& values) const {
+  const auto replace = [&](const Atom& atom) -> Dim {
+    if (atom.kind == Atom::Kind::symbol) {
+      return values.contains(atom.name) ? values.at(atom.name) : symbol(atom.name);
+    }
+    const Dim a = atom.a.substituted(values);
+    const Dim b = atom.b.substituted(values);
+    switch (atom.kind) {
+      case Atom::Kind::floor_div: return floor_div(a, b);
+      case Atom::Kind::min: return min(a, b);
+      case Atom::Kind::max: return max(a, b);
+      default: return broadcast(a, b);
+    }
+  };
+  Dim total = 0;
+  for (const Term& term : all_terms()) {
+    Dim product = term.coefficient;
+    for (const auto& atom : term.factors) product = product * replace(*atom);
+    total = total + product;
+  }
+  return total;
+}
+
 int64_t Dim::lower_bound() const { return bound(false); }
 int64_t Dim::upper_bound() const { return bound(true); }
 

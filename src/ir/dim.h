@@ -29,6 +29,9 @@ class Dim {
   std::optional<std::string> as_symbol() const;
   int64_t evaluate(const Bindings& bindings) const;
 
+  /// Replaces the symbols that `values` has.
+  Dim substituted(const std::map<std::string, Dim>& values) const;
+
   /// Bounds that hold for every value of the symbols. INT64_MIN and INT64_MAX mean none is known.
   int64_t lower_bound() const;
   int64_t upper_bound() const;

@@ -99,9 +99,10 @@ class Fuser {
         return state(operand).in_chain && state(operand).users.size() == 1 &&
                operand.shape() == node.shape();
       };
-      state(node).in_chain = node->op.flags().elementwise
-                                 ? std::any_of(node->operands.begin(), node->operands.end(), continues)
-                                 : rules_.can_anchor(node, {});
+      state(node).in_chain =
+          node->op.flags().elementwise
+              ? std::any_of(node->operands.begin(), node->operands.end(), continues)
+              : rules_.can_anchor(node, {});
     }
   }
 
@@ -111,14 +112,15 @@ class Fuser {
   bool needs_rows(Value node) {
     const auto in_chain = [&](Value operand) { return state(operand).in_chain; };
     return is_row_reduction(node) ||
-           (is_row_concat(node) && std::none_of(node->operands.begin(), node->operands.end(), in_chain));
+           (is_row_concat(node) &&
+            std::none_of(node->operands.begin(), node->operands.end(), in_chain));
   }
 
   /// How a program would have to take in a node that some of its own nodes use.
   struct Entry {
     bool possible = true;
-    bool stored = false;        // Something outside needs the node too.
-    std::vector<Value> views;   // Views between the node and the program, which come along.
+    bool stored = false;       // Something outside needs the node too.
+    std::vector<Value> views;  // Views between the node and the program, which come along.
   };
 
   void trace_users(Value node, int kernel, Entry& entry) {
@@ -151,7 +153,8 @@ class Fuser {
     const bool adds_rows =
         needs_rows(node) || std::any_of(entry.views.begin(), entry.views.end(), is_row_slice);
     const bool by_rows = fusion.by_rows || adds_rows;
-    const bool fills = by_rows ? same_rows(node.shape(), fusion.shape) : node.shape() == fusion.shape;
+    const bool fills =
+        by_rows ? same_rows(node.shape(), fusion.shape) : node.shape() == fusion.shape;
     if (by_rows && (!fusion.anchors.empty() || state(node).in_chain)) return false;
 
     if (node->op.flags().elementwise || needs_rows(node)) {
@@ -194,7 +197,8 @@ class Fuser {
     if (try_to_join_sibling(node, first_reader)) return;
 
     state(node).kernel = static_cast<int>(kernels_.size());
-    Fusion& fusion = kernels_.emplace_back(Fusion{.shape = node.shape(), .by_rows = needs_rows(node)});
+    Fusion& fusion =
+        kernels_.emplace_back(Fusion{.shape = node.shape(), .by_rows = needs_rows(node)});
     if (rules_.can_anchor(node, {})) {
       fusion.anchors = {node};
     } else if (!node->op.flags().elementwise && !fusion.by_rows) {

@@ -19,7 +19,8 @@ Value reduce_along_rows(Value value) {
   }
   order.insert(order.end(), op->axes.begin(), op->axes.end());
   rows.push_back(element_count(permuted(x.shape(), op->axes)));
-  return reshape(reduce(op->kind, reshape(transpose(x, order), rows), {-1}, KeepDims::yes), value.shape());
+  return reshape(reduce(op->kind, reshape(transpose(x, order), rows), {-1}, KeepDims::yes),
+                 value.shape());
 }
 
 }  // namespace

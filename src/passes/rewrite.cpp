@@ -60,7 +60,8 @@ Graph copy(const Graph& source, const Rule& rule) {
     inherit_origins(value, replacement);
     value = replacement;
   }
-  for (const Output& output : source.outputs()) result.output(output.name, copies[output.value->id]);
+  for (const Output& output : source.outputs())
+    result.output(output.name, copies[output.value->id]);
   result.set_origins({});
   return result;
 }

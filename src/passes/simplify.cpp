@@ -13,7 +13,8 @@ Value simplify_view(Value value) {
   const Value x = value.operand(0);
   if (value.as<Reshape>()) {
     const bool chained = x.as<Reshape>() != nullptr;
-    if (chained || x.shape() == value.shape()) return reshape(chained ? x.operand(0) : x, value.shape());
+    if (chained || x.shape() == value.shape())
+      return reshape(chained ? x.operand(0) : x, value.shape());
   }
   if (const auto* outer = value.as<Transpose>()) {
     if (outer->order == all_axes(x.rank())) return x;

@@ -34,7 +34,9 @@ ArenaPlan plan_arena(std::span<const Lifetime> buffers) {
         bytes = {other.bytes.end, checked_add(other.bytes.end, size)};
       }
     }
-    const auto is_above = [](int64_t offset, const Placed& other) { return offset < other.bytes.begin; };
+    const auto is_above = [](int64_t offset, const Placed& other) {
+      return offset < other.bytes.begin;
+    };
     placed.insert(std::upper_bound(placed.begin(), placed.end(), bytes.begin, is_above),
                   {bytes, buffer.first, buffer.last});
     plan.offsets[index] = bytes.begin;

@@ -19,7 +19,8 @@ std::string shape_hint(const Extents& given, const Shape& wanted) {
   if (given.size() >= 3) {
     Extents moved = given;
     std::rotate(moved.begin() + 1, moved.end() - 1, moved.end());
-    if (fits(moved, wanted)) return "this looks like channels-last data; move the last axis to position 1";
+    if (fits(moved, wanted))
+      return "this looks like channels-last data; move the last axis to position 1";
   }
   if (given.size() + 1 == wanted.size() && fits(given, {wanted.begin() + 1, wanted.end()})) {
     return "add a batch axis in front";
@@ -31,11 +32,13 @@ void check_view(std::string_view role, const std::string& name, const TensorView
                 const Type& type) {
   const std::string_view verb = role == "input" ? "takes" : "gives";
   if (view.dtype != type.dtype) {
-    throw Error(text("{} \"{}\" has type {}, but the model {} {}", role, name, view.dtype, verb, type.dtype),
+    throw Error(text("{} \"{}\" has type {}, but the model {} {}", role, name, view.dtype, verb,
+                     type.dtype),
                 text("convert it to {}", type.dtype));
   }
   if (!fits(view.shape, type.shape)) {
-    throw Error(text("{} \"{}\" has shape {}, but the model {} {}", role, name, view.shape, verb, type.shape),
+    throw Error(text("{} \"{}\" has shape {}, but the model {} {}", role, name, view.shape, verb,
+                     type.shape),
                 shape_hint(view.shape, type.shape));
   }
   check(view.strides.size() == view.rank(), "{} \"{}\" has {} axes but {} strides", role, name,
@@ -58,7 +61,8 @@ bool has_distinct_elements(const TensorView& view) {
 Range addresses_of(const TensorView& view) {
   const Range elements = reach(view.shape, view.strides);
   const auto at = [&](int64_t element) {
-    return checked_add(reinterpret_cast<intptr_t>(view.data), checked_mul(element, size_of(view.dtype)));
+    return checked_add(reinterpret_cast<intptr_t>(view.data),
+                       checked_mul(element, size_of(view.dtype)));
   };
   return {at(elements.begin), at(elements.end)};
 }
@@ -84,7 +88,8 @@ std::vector<TensorView> in_order(const NamedViews& views, std::span<const Tensor
   const auto hint = [&] {
     std::vector<std::string> names;
     for (const TensorSpec& spec : specs) names.push_back('"' + spec.name + '"');
-    return names.empty() ? text("it has no {}s", role) : text("its {}s are {}", role, joined(names));
+    return names.empty() ? text("it has no {}s", role)
+                         : text("its {}s are {}", role, joined(names));
   };
   for (const auto& entry : views) {
     const auto is_it = [&](const TensorSpec& spec) { return spec.name == entry.first; };
@@ -123,27 +128,31 @@ Bindings check_inputs(const Graph& graph, std::span<const TensorView> inputs) {
   return bindings;
 }
 
-void check_outputs(const Graph& graph, const Bindings& bindings, std::span<const TensorView> outputs) {
+void check_outputs(const Graph& graph, const Bindings& bindings,
+                   std::span<const TensorView> outputs) {
   check(outputs.size() == graph.outputs().size(), "the model gives {} outputs, but was given {}",
         graph.outputs().size(), outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto& [name, value] = graph.outputs()[i];
-    check_view("output", name, outputs[i], {value.dtype(), shape_of(evaluate(value.shape(), bindings))});
-    check(has_distinct_elements(outputs[i]), "output \"{}\" has strides {}, which overlap its elements",
-          name, outputs[i].strides);
+    check_view("output", name, outputs[i],
+               {value.dtype(), shape_of(evaluate(value.shape(), bindings))});
+    check(has_distinct_elements(outputs[i]),
+          "output \"{}\" has strides {}, which overlap its elements", name, outputs[i].strides);
   }
 }
 
 void check_addresses(const Graph& graph, std::span<const TensorView> inputs,
                      std::span<const TensorView> outputs, std::vector<Alias>& aliases) {
   aliases.clear();
-  for (size_t i = 0; i < inputs.size(); ++i) check_address("input", input_name(graph, i), inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    check_address("input", input_name(graph, i), inputs[i]);
   for (int o = 0; o < std::ssize(outputs); ++o) {
     const TensorView& output = outputs[o];
     check_address("output", graph.outputs()[o].name, output);
     const Range written = addresses_of(output);
     for (int i = 0; i < std::ssize(inputs); ++i) {
-      if (intersect(written, addresses_of(inputs[i]))) aliases.push_back({o, i, coincide(output, inputs[i])});
+      if (intersect(written, addresses_of(inputs[i])))
+        aliases.push_back({o, i, coincide(output, inputs[i])});
     }
     // Strided outputs may interleave, as two columns of one matrix do.
     for (int p = 0; p < o; ++p) {

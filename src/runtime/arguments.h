@@ -14,11 +14,13 @@ namespace pippin {
 std::vector<TensorView> in_order(const NamedViews& views, std::span<const TensorSpec> specs,
                                  std::string_view role);
 
-/// Checks the inputs' types and shapes and the graph's requirements, and returns the symbols' values.
+/// Checks the inputs' types and shapes and the graph's requirements, and returns the symbols'
+/// values.
 Bindings check_inputs(const Graph& graph, std::span<const TensorView> inputs);
 
 /// Checks the outputs' types and shapes, and that none overlaps itself.
-void check_outputs(const Graph& graph, const Bindings& bindings, std::span<const TensorView> outputs);
+void check_outputs(const Graph& graph, const Bindings& bindings,
+                   std::span<const TensorView> outputs);
 
 /// Checks what can change from one call to the next while shapes and strides stay the same, and
 /// finds the outputs that overlap inputs. Allocates only to grow `aliases`.

@@ -45,7 +45,8 @@ Dataflow::Dataflow(const Graph& graph, std::span<const Fusion> kernels)
     if (node->as<Reshape>() || node->as<Transpose>()) has_memory[id] = output[id] >= 0 || sink[id];
     for (const Value operand : (*node)->operands) {
       if (has_memory[id]) sink[operand->id] = *node;
-      if ((*node)->op.is_view()) last_use[operand->id] = std::max(last_use[operand->id], last_use[id]);
+      if ((*node)->op.is_view())
+        last_use[operand->id] = std::max(last_use[operand->id], last_use[id]);
     }
   }
   for (const Value input : graph.inputs()) last_reader.push_back(last_use[input->id]);
@@ -70,9 +71,14 @@ void Binder::begin(const Fusion& fusion, const Origins& origins) {
   fusion_ = &fusion;
   origins_ = &origins;
   in_place_ = false;
+  traffic_ = 0;
 }
 
-Place Binder::read(Value value) { return touch(resolve(value)); }
+Place Binder::read(Value value) {
+  const Place place = touch(resolve(value));
+  traffic_ += place.distinct_count() * size_of(place.dtype);
+  return place;
+}
 
 Place Binder::read_along(Value value, int axis) {
   const Place place = read(value);
@@ -89,7 +95,9 @@ Place Binder::read_dense(Value value) {
 
 Place Binder::write(Value value, const Axes& order) {
   const auto wanted = destination(value, order, 0);
-  return places_[value->id] = wanted ? touch(*wanted) : allocate(value.dtype(), shape_of(value), order);
+  const Place place = wanted ? touch(*wanted) : allocate(value.dtype(), shape_of(value), order);
+  traffic_ += place.byte_count();
+  return places_[value->id] = place;
 }
 
 Place Binder::write_dense(Value value) {
@@ -102,12 +110,16 @@ Place Binder::write_dense(Value value) {
 
 void Binder::add(Step step) {
   step.origins = origins_;
+  step.bytes += std::exchange(traffic_, 0);
   schedule_.scratch_bytes = std::max(schedule_.scratch_bytes, step.scratch_bytes);
   schedule_.steps.push_back(std::move(step));
 }
 
 void Binder::copy(const Place& from, const Place& to) {
-  if (to.byte_count() > 0 && !same_elements(from, to)) add(copier_(touch(from), touch(to)));
+  if (to.byte_count() == 0 || same_elements(from, to)) return;
+  const int64_t kernel_traffic = std::exchange(traffic_, 2 * to.byte_count());
+  add(copier_(touch(from), touch(to)));
+  traffic_ = kernel_traffic;
 }
 
 void Binder::concatenate(Value concat) {
@@ -151,7 +163,8 @@ Place Binder::resolve(Value value) {
   }
   if (places_[source->id].buffer < 0) {
     const TensorView& view = source.as<Constant>()->value.view;
-    places_[source->id] = {static_cast<int>(lifetimes_.size()), view.dtype, {view.shape, view.strides}};
+    places_[source->id] = {
+        static_cast<int>(lifetimes_.size()), view.dtype, {view.shape, view.strides}};
     schedule_.buffers.push_back({Buffer::Kind::constant, 0, view.data});
     lifetimes_.emplace_back();
   }
@@ -178,7 +191,8 @@ Place Binder::copied(const Place& place, const Axes& order) {
 }
 
 Place Binder::allocate(DType dtype, const Extents& shape, const Axes& order) {
-  const Place place{static_cast<int>(lifetimes_.size()), dtype, {shape, dense_strides(shape, order)}};
+  const Place place{
+      static_cast<int>(lifetimes_.size()), dtype, {shape, dense_strides(shape, order)}};
   schedule_.buffers.push_back({Buffer::Kind::arena});
   lifetimes_.push_back({place.byte_count(), kernel_, kernel_});
   return place;
@@ -212,7 +226,8 @@ std::optional<Place> Binder::destination(Value value, const Axes& order, int dep
   }
   const auto place = destination(sink, all_axes(sink.rank()), depth + 1);
   const Extents shape = shape_of(value);
-  const auto strides = place ? reshaped_strides(place->shape(), place->strides(), shape) : std::nullopt;
+  const auto strides =
+      place ? reshaped_strides(place->shape(), place->strides(), shape) : std::nullopt;
   if (!place || !strides) return std::nullopt;
   return Place{place->buffer, place->dtype, {shape, *strides, place->layout.offset}};
 }
@@ -258,7 +273,9 @@ bool Binder::reads_only_in_place(int input) {
     while (root->op.is_view()) root = root.operand(0);
     return root != source || value == source;
   };
-  const auto feeds = [&](Value op) { return std::count(op->operands.begin(), op->operands.end(), source) > 0; };
+  const auto feeds = [&](Value op) {
+    return std::count(op->operands.begin(), op->operands.end(), source) > 0;
+  };
   return !fusion_->alone && std::none_of(fusion_->anchors.begin(), fusion_->anchors.end(), feeds) &&
          std::all_of(fusion_->reads.begin(), fusion_->reads.end(), is_in_place);
 }

@@ -91,6 +91,7 @@ class Binder {
   const Fusion* fusion_ = nullptr;
   const Origins* origins_ = nullptr;
   bool in_place_ = false;
+  int64_t traffic_ = 0;  // The bytes read and written since the last step was added.
 };
 
 }  // namespace pippin

@@ -16,8 +16,9 @@ constexpr size_t kMaxIdleSessions = 8;
 TensorSpec spec_of(const std::string& name, const Type& type) {
   TensorSpec spec{name, type.dtype, {}};
   for (const Dim& dim : type.shape) {
-    spec.shape.push_back(dim.is_constant() ? Dimension{dim.value(), {}}
-                                           : Dimension{-1, dim.as_symbol().value_or(to_string(dim))});
+    spec.shape.push_back(dim.is_constant()
+                             ? Dimension{dim.value(), {}}
+                             : Dimension{-1, dim.as_symbol().value_or(to_string(dim))});
   }
   return spec;
 }
@@ -65,7 +66,8 @@ void Executable::run(std::span<const TensorView> input_views,
   if (!session) session = std::make_unique<Session>(*this);
   session->run(input_views, output_views);
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock && idle_sessions_.size() < kMaxIdleSessions) idle_sessions_.push_back(std::move(session));
+  if (lock && idle_sessions_.size() < kMaxIdleSessions)
+    idle_sessions_.push_back(std::move(session));
 }
 
 std::vector<Extents> Executable::output_shapes(std::span<const TensorView> input_views) const {

@@ -28,6 +28,14 @@ struct Place {
   const Extents& shape() const { return layout.shape; }
   const Extents& strides() const { return layout.strides; }
   int64_t byte_count() const { return element_count(shape()) * size_of(dtype); }
+  /// The elements, less those that a stride of zero repeats.
+  int64_t distinct_count() const {
+    int64_t count = 1;
+    for (size_t axis = 0; axis < shape().size(); ++axis) {
+      count *= strides()[axis] == 0 ? std::min<int64_t>(shape()[axis], 1) : shape()[axis];
+    }
+    return count;
+  }
   /// The same elements, with the axes in another order.
   Place transposed(const Axes& order) const {
     return {buffer, dtype, {permuted(shape(), order), permuted(strides(), order), layout.offset}};
@@ -37,7 +45,8 @@ struct Place {
 /// The first element of a place.
 struct Address {
   Address() = default;
-  Address(const Place& place) : buffer(place.buffer), bytes(place.layout.offset * size_of(place.dtype)) {}
+  Address(const Place& place)
+      : buffer(place.buffer), bytes(place.layout.offset * size_of(place.dtype)) {}
 
   int buffer = -1;
   int64_t bytes = 0;

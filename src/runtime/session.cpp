@@ -30,13 +30,15 @@ const Schedule& Session::schedule_for(std::span<const TensorView> inputs,
     check_outputs(graph, bindings, outputs);
     return bindings;
   };
-  if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size()) check_all();
+  if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size())
+    check_all();
   check_addresses(graph, inputs, outputs, aliases_);
 
   key_.clear();
   append_layouts(key_, inputs);
   append_layouts(key_, outputs);
-  for (const Alias& alias : aliases_) key_.insert(key_.end(), {alias.output, alias.input, alias.exact});
+  for (const Alias& alias : aliases_)
+    key_.insert(key_.end(), {alias.output, alias.input, alias.exact});
 
   const auto is_it = [&](const Entry& entry) { return entry.key == key_; };
   const auto found = std::find_if(recent_.begin(), recent_.end(), is_it);

@@ -26,7 +26,8 @@ class Session {
     Schedule schedule;
   };
 
-  const Schedule& schedule_for(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
+  const Schedule& schedule_for(std::span<const TensorView> inputs,
+                               std::span<const TensorView> outputs);
 
   const Executable& executable_;
   std::list<Entry> recent_;  // The latest first.

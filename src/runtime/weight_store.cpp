@@ -20,7 +20,8 @@ std::string key_of(const PackRequest& request) {
 std::span<const std::byte> bytes_under(const TensorView& view) {
   const Range elements = reach(view.shape, view.strides);
   const auto* origin = static_cast<const std::byte*>(view.data);
-  return {origin + elements.begin * size_of(view.dtype), origin + elements.end * size_of(view.dtype)};
+  return {origin + elements.begin * size_of(view.dtype),
+          origin + elements.end * size_of(view.dtype)};
 }
 
 class Store {

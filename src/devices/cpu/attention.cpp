@@ -20,7 +20,8 @@ constexpr int64_t kOneTap = 0;
 
 /// A matrix for each head.
 struct Matrices {
-  Matrices(const Place& place, const Extents& heads, int64_t rows, int64_t columns) : origin(place) {
+  Matrices(const Place& place, const Extents& heads, int64_t rows, int64_t columns)
+      : origin(place) {
     Extents shape = heads;
     shape.push_back(rows);
     shape.push_back(columns);
@@ -30,7 +31,9 @@ struct Matrices {
   }
 
   Block at(const Frame& frame, const Extents& head, int64_t row, int64_t column = 0) const {
-    return {reinterpret_cast<float*>(frame.at(origin)) + offset_of(head, strides) + row * pitch + column * step, pitch, step};
+    return {reinterpret_cast<float*>(frame.at(origin)) + offset_of(head, strides) + row * pitch +
+                column * step,
+            pitch, step};
   }
 
   Address origin;
@@ -79,7 +82,8 @@ struct AttentionKernel {
         pack(frame, scratch, head, block);
         const int64_t bands = ceil_div(own_queries.size(), kBandQueries);
         for (int64_t band = 0; band < bands; ++band) {
-          attend(frame, scratch, head, block, own_queries.begin, even_part(own_queries.size(), bands, band));
+          attend(frame, scratch, head, block, own_queries.begin,
+                 even_part(own_queries.size(), bands, band));
         }
       }
       finish(frame, scratch, head, own_queries);
@@ -89,21 +93,28 @@ struct AttentionKernel {
   Packing key_packing(Range block) const { return {DType::f32, 1, key_size, block.size()}; }
 
   void pack(const Frame& frame, std::byte* scratch, const Extents& head, Range block) const {
-    const WeightView transposed{{k.at(frame, head, block.begin).data, DType::f32, {key_size, block.size()}, {k.step, k.pitch}}, 0};
+    const WeightView transposed{{k.at(frame, head, block.begin).data,
+                                 DType::f32,
+                                 {key_size, block.size()},
+                                 {k.step, k.pitch}},
+                                0};
     for (int64_t strip = 0; strip < key_packing(block).strips(); ++strip) {
       pack_strip(kernels, transposed, 0, strip, scratch + packed_keys.offset);
     }
-    if (value_pitch != value_size) std::fill_n(packed_values.in(scratch), block.size() * value_pitch, 0.0F);
-    copy_block(kernels, DType::f32, v.at(frame, head, block.begin), {packed_values.in(scratch), value_pitch, 1},
-               block.size(), value_size);
+    if (value_pitch != value_size)
+      std::fill_n(packed_values.in(scratch), block.size() * value_pitch, 0.0F);
+    copy_block(kernels, DType::f32, v.at(frame, head, block.begin),
+               {packed_values.in(scratch), value_pitch, 1}, block.size(), value_size);
   }
 
   /// `band` counts from the task's first query.
-  void attend(const Frame& frame, std::byte* scratch, const Extents& head, Range block, int64_t first_query, Range band) const {
+  void attend(const Frame& frame, std::byte* scratch, const Extents& head, Range block,
+              int64_t first_query, Range band) const {
     const Dot dot = kernels.dot(DType::f32);
     std::array<const float*, kBandQueries> rows;
     const auto point_at = [&](const void* first, int64_t pitch) {
-      for (int64_t i = 0; i < band.size(); ++i) rows[i] = static_cast<const float*>(first) + i * pitch;
+      for (int64_t i = 0; i < band.size(); ++i)
+        rows[i] = static_cast<const float*>(first) + i * pitch;
     };
     DotArgs args{.rows = rows.data(), .row_count = band.size(), .taps = &kOneTap, .tap_count = 1};
 
@@ -120,17 +131,18 @@ struct AttentionKernel {
     }
 
     float* band_results = results.in(scratch) + band.begin * value_pitch;
-    kernels.softmax({.scores = scores.in(scratch),
-                     .pitch = score_pitch,
-                     .rows = band.size(),
-                     .columns = block.size(),
-                     .scale = scale,
-                     .bias = bias ? bias->at(frame, head, first_query + band.begin, block.begin) : Block{},
-                     .is_first = block.begin == 0,
-                     .peaks = peaks.in(scratch) + band.begin,
-                     .totals = totals.in(scratch) + band.begin,
-                     .results = band_results,
-                     .result_pitch = value_pitch});
+    kernels.softmax(
+        {.scores = scores.in(scratch),
+         .pitch = score_pitch,
+         .rows = band.size(),
+         .columns = block.size(),
+         .scale = scale,
+         .bias = bias ? bias->at(frame, head, first_query + band.begin, block.begin) : Block{},
+         .is_first = block.begin == 0,
+         .peaks = peaks.in(scratch) + band.begin,
+         .totals = totals.in(scratch) + band.begin,
+         .results = band_results,
+         .result_pitch = value_pitch});
 
     point_at(scores.in(scratch), score_pitch);
     args.depth = block.size();
@@ -141,11 +153,13 @@ struct AttentionKernel {
     dot(args);
   }
 
-  void finish(const Frame& frame, std::byte* scratch, const Extents& head, Range own_queries) const {
+  void finish(const Frame& frame, std::byte* scratch, const Extents& head,
+              Range own_queries) const {
     const Block sums{results.in(scratch), value_pitch, 1};
     const Block to = out.at(frame, head, own_queries.begin);
     const Block divisors{totals.in(scratch), 1, 0};
-    kernels.apply(Fn::div, DType::f32)({to.step == 1 ? to : sums, {sums, divisors}, own_queries.size(), value_size});
+    kernels.apply(Fn::div, DType::f32)(
+        {to.step == 1 ? to : sums, {sums, divisors}, own_queries.size(), value_size});
     if (to.step != 1) copy_block(kernels, DType::f32, sums, to, own_queries.size(), value_size);
   }
 };
@@ -161,11 +175,13 @@ void bind_attention(const Binding& binding) {
   std::optional<Place> bias;
   if (node->operands.size() == 4) {
     bias = binder.read(node.operand(3));
-    if (!bias->shape().empty() && bias->strides().back() != 0) bias = binder.read_along(node.operand(3), node.operand(3).rank() - 1);
+    if (!bias->shape().empty() && bias->strides().back() != 0)
+      bias = binder.read_along(node.operand(3), node.operand(3).rank() - 1);
   }
   // Laid out as the queries are, the heads usually need no copy to be joined again.
   const bool is_like_q = node.operand(0).rank() == node.rank();
-  const Place out = binder.write(node, is_like_q ? memory_order(q.shape(), q.strides()) : all_axes(node.rank()));
+  const Place out =
+      binder.write(node, is_like_q ? memory_order(q.shape(), q.strides()) : all_axes(node.rank()));
   if (out.byte_count() == 0) return;
 
   const Extents heads = leading(out.shape(), -2);
@@ -173,18 +189,28 @@ void bind_attention(const Binding& binding) {
   const int64_t keys = k.shape()[k.shape().size() - 2];
   const int64_t key_size = q.shape().back();
   const int64_t value_size = out.shape().back();
-  AttentionKernel kernel{machine.kernels, heads, queries, keys, key_size, value_size,
+  AttentionKernel kernel{machine.kernels,
+                         heads,
+                         queries,
+                         keys,
+                         key_size,
+                         value_size,
                          static_cast<float>(node.as<Attention>()->scale),
-                         {q, heads, queries, key_size}, {k, heads, keys, key_size}, {v, heads, keys, value_size},
+                         {q, heads, queries, key_size},
+                         {k, heads, keys, key_size},
+                         {v, heads, keys, value_size},
                          {out, heads, queries, value_size}};
   if (bias) kernel.bias.emplace(*bias, heads, queries, keys);
   const int64_t head_count = element_count(heads);
-  kernel.parts = std::max(ceil_div(queries, kTaskQueries),
-                          std::min(ceil_div(machine.threads, head_count), ceil_div(queries, kBandQueries)));
+  kernel.parts =
+      std::max(ceil_div(queries, kTaskQueries),
+               std::min(ceil_div(machine.threads, head_count), ceil_div(queries, kBandQueries)));
 
-  const auto flops = convert<int64_t>(2.0 * static_cast<double>(head_count * queries) * static_cast<double>(keys) *
-                                      static_cast<double>(key_size + value_size));
-  Step step = machine.step("attention", head_count * kernel.parts, flops / 16, kernel.plan.bytes(), kernel);
+  const auto flops =
+      convert<int64_t>(2.0 * static_cast<double>(head_count * queries) * static_cast<double>(keys) *
+                       static_cast<double>(key_size + value_size));
+  Step step =
+      machine.step("attention", head_count * kernel.parts, flops / 16, kernel.plan.bytes(), kernel);
   step.flops = flops;
   binder.add(std::move(step));
 }

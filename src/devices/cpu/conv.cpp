@@ -40,9 +40,11 @@ class ConvInput {
       strides[axis] = window[axis] > 1 ? strides[axis] * op.sliding.dilations[axis] : 0;
     }
     geometry.depth = channels_ / op.groups;
-    if (strides.back() == geometry.depth) geometry.depth *= std::exchange(window[window.size() - 1], 1);
+    if (strides.back() == geometry.depth)
+      geometry.depth *= std::exchange(window[window.size() - 1], 1);
     geometry.taps.clear();
-    for_each_index(window, [&](const Extents& tap) { geometry.taps.push_back(offset_of(tap, strides)); });
+    for_each_index(window,
+                   [&](const Extents& tap) { geometry.taps.push_back(offset_of(tap, strides)); });
   }
 
   /// The floats that staging needs, for a block of up to `pixels`.
@@ -53,8 +55,10 @@ class ConvInput {
   }
 
   /// Fills `rows` with the address of each pixel's window, staging the input if need be.
-  void prepare(const Frame& frame, int64_t image, Range pixels, float* staged, const float** rows) const {
-    const float* origin = reinterpret_cast<const float*>(frame.at(input_)) + image * input_.strides()[0];
+  void prepare(const Frame& frame, int64_t image, Range pixels, float* staged,
+               const float** rows) const {
+    const float* origin =
+        reinterpret_cast<const float*>(frame.at(input_)) + image * input_.strides()[0];
     Extents index = index_of(pixels.begin, outputs_);
     int64_t first_line = 0;
     if (is_staged_) {
@@ -63,7 +67,8 @@ class ConvInput {
       origin = staged;
     }
     Extents strides = pixel_strides_;
-    for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= outputs_[axis] > 1 ? steps_[axis] : 0;
+    for (size_t axis = 0; axis < strides.size(); ++axis)
+      strides[axis] *= outputs_[axis] > 1 ? steps_[axis] : 0;
     for (int64_t i = 0; i < pixels.size(); ++i) {
       rows[i] = origin + (offset_of(index, strides) - first_line * strides[0]);
       advance(index, outputs_);
@@ -98,7 +103,8 @@ class ConvInput {
       std::fill_n(to, (inside ? left : width) * channels_, 0.0F);
       if (inside) {
         const float* from = image + offset + (start[last] + left) * strides[last];
-        copy_block(kernels_, DType::f32, {const_cast<float*>(from), strides[last], input_.strides()[1]},
+        copy_block(kernels_, DType::f32,
+                   {const_cast<float*>(from), strides[last], input_.strides()[1]},
                    {to + left * channels_, channels_, 1}, right - left, channels_);
         std::fill(to + right * channels_, to + width * channels_, 0.0F);
       }
@@ -128,10 +134,11 @@ void bind_conv(const Binding& binding) {
   const Conv& op = *conv.as<Conv>();
   const Extents shape = binder.shape_of(conv);
   const Extents weights = binder.shape_of(conv.operand(1));
-  const ConvInput input(binding.machine.kernels, op, binder.read(conv.operand(0)), spatial(weights), spatial(shape),
-                        binder.bindings());
+  const ConvInput input(binding.machine.kernels, op, binder.read(conv.operand(0)), spatial(weights),
+                        spatial(shape), binder.bindings());
 
-  Product::Geometry geometry{.order = channels_last(conv.rank()), .sections = shape[0], .groups = op.groups};
+  Product::Geometry geometry{
+      .order = channels_last(conv.rank()), .sections = shape[0], .groups = op.groups};
   // Without weights to read there is nothing to tap, however large the window claims to be.
   if (element_count(weights) > 0) input.describe_taps(op, spatial(weights), geometry);
   Product product(binding, std::move(geometry));
@@ -142,17 +149,19 @@ void bind_conv(const Binding& binding) {
   const int64_t group_channels = weights[1];
   const int64_t flops = product.flops();
   const int64_t tasks = product.task_count();
-  Step step = binding.machine.step("conv", tasks, flops / 16, plan.bytes(),
-                                   [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
-    int64_t prepared_block = -1;
-    while (const auto index = own.next()) {
-      const Product::Task task = product.task(*index);
-      if (group_channels > 0 && std::exchange(prepared_block, task.block) != task.block) {
-        input.prepare(frame, task.section, task.rows, staged.in(scratch), product.row_table(scratch));
-      }
-      product.run(frame, scratch, task, task.group, task.group * group_channels);
-    }
-  });
+  Step step = binding.machine.step(
+      "conv", tasks, flops / 16, plan.bytes(),
+      [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
+        int64_t prepared_block = -1;
+        while (const auto index = own.next()) {
+          const Product::Task task = product.task(*index);
+          if (group_channels > 0 && std::exchange(prepared_block, task.block) != task.block) {
+            input.prepare(frame, task.section, task.rows, staged.in(scratch),
+                          product.row_table(scratch));
+          }
+          product.run(frame, scratch, task, task.group, task.group * group_channels);
+        }
+      });
   step.flops = flops;
   binder.add(std::move(step));
 }

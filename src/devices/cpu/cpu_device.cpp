@@ -8,17 +8,21 @@ namespace pippin {
 namespace cpu {
 namespace {
 
-bool is_product(Value node) { return (node.as<MatMul>() || node.as<Conv>()) && node.dtype() == DType::f32; }
+bool is_product(Value node) {
+  return (node.as<MatMul>() || node.as<Conv>()) && node.dtype() == DType::f32;
+}
 
 /// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue.
 bool can_anchor(Value node, std::span<const Value> others) {
   if (!is_product(node) || others.empty()) return is_product(node);
   const Value other = others[0];
-  return others.size() == 1 && node.as<MatMul>() && other.as<MatMul>() && node.operand(0) == other.operand(0) &&
-         node.operand(1).shape() == other.operand(1).shape();
+  return others.size() == 1 && node.as<MatMul>() && other.as<MatMul>() &&
+         node.operand(0) == other.operand(0) && node.operand(1).shape() == other.operand(1).shape();
 }
 
-bool is_packed_ahead(Value node, size_t operand) { return operand == 1 && is_product(node) && constant_weights(node); }
+bool is_packed_ahead(Value node, size_t operand) {
+  return operand == 1 && is_product(node) && constant_weights(node);
+}
 
 struct Kernel {
   std::string_view name;
@@ -34,7 +38,8 @@ Kernel kernel_for(const Fusion& fusion) {
   if (node.as<Attention>()) return {"attention", bind_attention};
   if (node.as<Pool>()) return {"pool", bind_pool};
   if (node.as<Gather>()) return {"gather", bind_gather};
-  if (node.as<Concat>()) return {"concat", [](const Binding& b) { b.binder.concatenate(b.fusion.alone); }};
+  if (node.as<Concat>())
+    return {"concat", [](const Binding& b) { b.binder.concatenate(b.fusion.alone); }};
   return {node->operands.empty() ? "fill" : "reference", bind_reference};
 }
 
@@ -52,7 +57,8 @@ class CpuGraph final : public CompiledGraph {
         if (is_packed_ahead(anchor, 1)) products.push_back(anchor);
       }
     }
-    const std::vector<PackedWeights> packed = pack_constants(machine_.kernels, machine_.threads, products);
+    const std::vector<PackedWeights> packed =
+        pack_constants(machine_.kernels, machine_.threads, products);
     for (size_t i = 0; i < products.size(); ++i) packed_.emplace(products[i]->id, packed[i]);
   }
 
@@ -60,7 +66,9 @@ class CpuGraph final : public CompiledGraph {
   const std::vector<KernelInfo>& kernels() const override { return kernels_; }
 
   Schedule bind(const Call& call) const override {
-    Binder binder(flow_, call, [&](const Place& from, const Place& to) { return copy_step(machine_, from, to); });
+    Binder binder(flow_, call, [&](const Place& from, const Place& to) {
+      return copy_step(machine_, from, to);
+    });
     for (size_t k = 0; k < fusions_.size(); ++k) {
       binder.begin(fusions_[k], kernels_[k].origins);
       try {

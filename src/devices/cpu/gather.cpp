@@ -19,15 +19,19 @@ void bind_gather(const Binding& binding) {
   const int64_t slices = element_count(leading(table.shape(), axis)) * count;
   const int64_t slice_bytes = out.byte_count() / slices;
   const int64_t tasks = std::min(slices, ceil_div(out.byte_count(), kTaskBytes));
-  binder.add(machine.step("gather", tasks, out.byte_count() / 4, 0, [=](const Frame& frame, Tasks& own, std::byte*) {
-    while (const auto task = own.next()) {
-      const Range part = even_part(slices, tasks, *task);
-      for (int64_t slice = part.begin; slice < part.end; ++slice) {
-        const int64_t position = Gather::position(indices.dtype, frame.at(indices), slice % count, length);
-        std::memcpy(frame.at(out) + slice * slice_bytes, frame.at(table) + (slice / count * length + position) * slice_bytes, slice_bytes);
-      }
-    }
-  }));
+  binder.add(machine.step(
+      "gather", tasks, out.byte_count() / 4, 0, [=](const Frame& frame, Tasks& own, std::byte*) {
+        while (const auto task = own.next()) {
+          const Range part = even_part(slices, tasks, *task);
+          for (int64_t slice = part.begin; slice < part.end; ++slice) {
+            const int64_t position =
+                Gather::position(indices.dtype, frame.at(indices), slice % count, length);
+            std::memcpy(frame.at(out) + slice * slice_bytes,
+                        frame.at(table) + (slice / count * length + position) * slice_bytes,
+                        slice_bytes);
+          }
+        }
+      }));
 }
 
 }  // namespace pippin::cpu

@@ -32,8 +32,8 @@ using Loop = void (*)(const LoopArgs&);
 /// No vector is wider than this many floats.
 inline constexpr int64_t kMaxLanes = 16;
 
-/// out[i][j] = Σ over taps t and k < depth of rows[i][shift + taps[t] + k] · weights[t·depth + k][j].
-/// Matmul has one tap. A conv has one for each place in its window, which spares it im2col.
+/// out[i][j] = Σ over taps t and k < depth of rows[i][shift + taps[t] + k] · weights[t·depth +
+/// k][j]. Matmul has one tap. A conv has one for each place in its window, which spares it im2col.
 struct DotArgs {
   const float* const* rows;
   int64_t row_count;
@@ -73,11 +73,16 @@ struct SoftmaxArgs {
   int64_t result_pitch;  ///< A multiple of `kMaxLanes`.
 };
 
-/// A lookup returns null where the instruction set has nothing better than the plain code of `loops.h`.
+/// A lookup returns null where the instruction set has nothing better than the plain code of
+/// `loops.h`.
 struct KernelSet {
   std::string_view name;
   Loop (*apply)(Fn fn, DType dtype);
   Loop (*cast)(DType from, DType to);
+  /// Rounds f32 to a narrow float and widens it again.
+  Loop (*mark)(DType as);
+  /// Any of its operands' steps may be 0.
+  Loop (*select)(DType dtype);
   /// Folds each row, whose step is 1, into one element.
   Loop (*reduce)(Reduction kind, DType dtype);
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.

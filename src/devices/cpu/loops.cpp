@@ -16,7 +16,8 @@ void fill(const LoopArgs& given, Value value) {
   const LoopArgs args = given;
   for (int64_t row = 0; row < args.rows; ++row) {
     for (int64_t column = 0; column < args.columns; ++column) {
-      store_unaligned(args.out.data, row * args.out.pitch + column * args.out.step, value(args, row, column));
+      store_unaligned(args.out.data, row * args.out.pitch + column * args.out.step,
+                      value(args, row, column));
     }
   }
 }
@@ -29,7 +30,9 @@ using Computed = std::conditional_t<std::is_same_v<T, Bool>, uint8_t,
 template <Fn kFn, class T>
 void apply(const LoopArgs& given) {
   fill(given, [](const LoopArgs& args, int64_t row, int64_t column) {
-    const auto operand = [&](size_t i) { return convert<Computed<T>>(element<T>(args.in[i], row, column)); };
+    const auto operand = [&](size_t i) {
+      return convert<Computed<T>>(element<T>(args.in[i], row, column));
+    };
     using Result = std::conditional_t<info(kFn).is_predicate, Bool, T>;
     return convert<Result>(compute(kFn, operand(0), operand(info(kFn).arity - 1)));
   });
@@ -37,10 +40,10 @@ void apply(const LoopArgs& given) {
 
 template <Fn kFn, class T>
 constexpr Loop apply_if_defined() {
-  constexpr DType kLike = std::is_same_v<T, Bool>     ? DType::boolean
-                          : std::is_integral_v<T>     ? DType::i64
+  constexpr DType kLike = std::is_same_v<T, Bool>       ? DType::boolean
+                          : std::is_integral_v<T>       ? DType::i64
                           : std::is_floating_point_v<T> ? DType::f64
-                                                      : DType::f16;
+                                                        : DType::f16;
   if constexpr (info(kFn).accepts(kLike)) return apply<kFn, T>;
   return nullptr;
 }
@@ -61,12 +64,20 @@ void cast(const LoopArgs& given) {
   });
 }
 
+template <class Narrow>
+void mark(const LoopArgs& given) {
+  fill(given, [](const LoopArgs& args, int64_t row, int64_t column) {
+    return static_cast<float>(Narrow(element<float>(args.in[0], row, column)));
+  });
+}
+
 template <Reduction kKind, class T>
 void reduce(const LoopArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
     auto total = convert<Computed<T>>(identity(kKind));
     for (int64_t column = 0; column < args.columns; ++column) {
-      total = compute(combiner(kKind), total, convert<Computed<T>>(element<T>(args.in[0], row, column)));
+      total = compute(combiner(kKind), total,
+                      convert<Computed<T>>(element<T>(args.in[0], row, column)));
     }
     store_unaligned(args.out.data, row * args.out.pitch, convert<T>(total));
   }
@@ -76,14 +87,17 @@ template <class T>
 void copy_rows(const LoopArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
     std::memcpy(static_cast<T*>(args.out.data) + row * args.out.pitch,
-                static_cast<const T*>(args.in[0].data) + row * args.in[0].pitch, args.columns * sizeof(T));
+                static_cast<const T*>(args.in[0].data) + row * args.in[0].pitch,
+                args.columns * sizeof(T));
   }
 }
 
 /// Down the columns, for a source whose columns are the contiguous ones.
 template <class T>
 void copy_columns(const LoopArgs& args) {
-  const auto swapped = [](const Block& block) { return Block{block.data, block.step, block.pitch}; };
+  const auto swapped = [](const Block& block) {
+    return Block{block.data, block.step, block.pitch};
+  };
   cast<T, T>({swapped(args.out), {swapped(args.in[0])}, args.columns, args.rows});
 }
 
@@ -99,7 +113,13 @@ Loop apply_loop(const KernelSet& kernels, Fn fn, DType dtype) {
   });
 }
 
-Loop select_loop(const KernelSet&, DType dtype) {
+Loop mark_loop(const KernelSet& kernels, DType as) {
+  if (const Loop loop = kernels.mark(as)) return loop;
+  return as == DType::f16 ? mark<Half> : mark<BFloat16>;
+}
+
+Loop select_loop(const KernelSet& kernels, DType dtype) {
+  if (const Loop loop = kernels.select(dtype)) return loop;
   return visit_width(dtype, []<class T>(T) -> Loop { return select<T>; });
 }
 
@@ -115,7 +135,8 @@ Loop reduce_loop(const KernelSet& kernels, Reduction kind, DType dtype) {
   return visit_dtype(dtype, [&]<class T>(T) -> Loop {
     if constexpr (std::is_arithmetic_v<T>) {
       using enum Reduction;
-      return std::array{reduce<sum, T>, reduce<product, T>, reduce<min, T>, reduce<max, T>}[static_cast<size_t>(kind)];
+      return std::array{reduce<sum, T>, reduce<product, T>, reduce<min, T>,
+                        reduce<max, T>}[static_cast<size_t>(kind)];
     }
     return nullptr;
   });

@@ -10,6 +10,7 @@ namespace pippin::cpu {
 Loop apply_loop(const KernelSet& kernels, Fn fn, DType dtype);
 Loop select_loop(const KernelSet& kernels, DType dtype);
 Loop cast_loop(const KernelSet& kernels, DType from, DType to);
+Loop mark_loop(const KernelSet& kernels, DType as);
 Loop reduce_loop(const KernelSet& kernels, Reduction kind, DType dtype);
 /// The best way to copy between blocks with these pitches and steps, which may be any.
 Loop copy_loop(const KernelSet& kernels, DType dtype, const Block& from, const Block& to);

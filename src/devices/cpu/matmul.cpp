@@ -14,7 +14,9 @@ void bind_matmul(const Binding& binding) {
   const Extents matrices = leading(binder.shape_of(matmul.operand(1)), -2);
   const bool is_batched = element_count(matrices) > 1;
   const Extents matrix_strides = broadcast_strides(matrices, dense_strides(matrices), batch);
-  Product product(binding, {.order = all_axes(shape.size()), .sections = is_batched ? element_count(batch) : 1, .depth = depth});
+  Product product(binding, {.order = all_axes(shape.size()),
+                            .sections = is_batched ? element_count(batch) : 1,
+                            .depth = depth});
   if (product.task_count() == 0) return;
 
   Extents left_shape = leading(shape, -1);
@@ -26,18 +28,21 @@ void bind_matmul(const Binding& binding) {
   const int64_t flops = product.flops();
   const int64_t tasks = product.task_count();
   const int64_t scratch_bytes = product.scratch().bytes();
-  Step step = binding.machine.step("matmul", tasks, flops / 16, scratch_bytes,
-                                   [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
-    int64_t tabled_block = -1;
-    while (const auto index = own.next()) {
-      const Product::Task task = product.task(*index);
-      if (std::exchange(tabled_block, task.block) != task.block) {
-        const int64_t first = task.section * section_rows;
-        rows.locate(frame.at(left), {first + task.rows.begin, first + task.rows.end}, product.row_table(scratch));
-      }
-      product.run(frame, scratch, task, offset_of(index_of(task.section, batch), matrix_strides), 0);
-    }
-  });
+  Step step = binding.machine.step(
+      "matmul", tasks, flops / 16, scratch_bytes,
+      [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
+        int64_t tabled_block = -1;
+        while (const auto index = own.next()) {
+          const Product::Task task = product.task(*index);
+          if (std::exchange(tabled_block, task.block) != task.block) {
+            const int64_t first = task.section * section_rows;
+            rows.locate(frame.at(left), {first + task.rows.begin, first + task.rows.end},
+                        product.row_table(scratch));
+          }
+          product.run(frame, scratch, task,
+                      offset_of(index_of(task.section, batch), matrix_strides), 0);
+        }
+      });
   step.flops = flops;
   binder.add(std::move(step));
 }

@@ -27,7 +27,8 @@ WeightView WeightView::of(Value product, const TensorView& weights) {
     layout.shape.push_back(size);
     layout.strides.push_back(stride);
   };
-  for (size_t axis = 2; axis < weights.rank(); ++axis) append(weights.shape[axis], weights.strides[axis]);
+  for (size_t axis = 2; axis < weights.rank(); ++axis)
+    append(weights.shape[axis], weights.strides[axis]);
   append(weights.shape[1], weights.strides[1]);
   append(outputs, weights.strides[0]);
   return {view_at(weights, layout), 1};
@@ -49,14 +50,16 @@ void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t mat
   if (pitch != columns) std::memset(to, 0, packing.depth * pitch * size);
 
   const size_t inner = view.rank() - 2;
-  const int64_t origin = offset_of(index_of(matrix, leading(view.shape, weights.matrix_axes)), view.strides) +
-                         strip * kStripColumns * view.strides.back();
+  const int64_t origin =
+      offset_of(index_of(matrix, leading(view.shape, weights.matrix_axes)), view.strides) +
+      strip * kStripColumns * view.strides.back();
   const Extents outer_strides = part(view.strides, weights.matrix_axes, inner);
   for_each_index(part(view.shape, weights.matrix_axes, inner), [&](const Extents& outer) {
     for (int64_t row = 0; row < view.shape[inner]; row += kBandRows) {
       const int64_t rows = std::min(kBandRows, view.shape[inner] - row);
       const int64_t start = origin + offset_of(outer, outer_strides) + row * view.strides[inner];
-      const Block from{static_cast<std::byte*>(view.data) + start * size, view.strides[inner], view.strides.back()};
+      const Block from{static_cast<std::byte*>(view.data) + start * size, view.strides[inner],
+                       view.strides.back()};
       copy_block(kernels, view.dtype, from, {to, pitch, 1}, rows, columns);
       to += rows * pitch * size;
     }
@@ -83,7 +86,8 @@ std::optional<Literal> constant_weights(Value product) {
   return literal;
 }
 
-std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads, std::span<const Value> products) {
+std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
+                                          std::span<const Value> products) {
   std::vector<PackRequest> requests;
   std::vector<PackedWeights> results;
   for (const Value product : products) {
@@ -91,13 +95,18 @@ std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
     const WeightView weights = WeightView::of(product, source.view);
     const Packing packing = weights.packing();
     const auto pack = [=, &kernels](std::byte* packed) {
-      parallel(threads, packing.depth == 0 ? 0 : packing.matrices * packing.strips(), [&](Tasks& own) {
-        while (const auto task = own.next()) {
-          pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(), packed);
-        }
-      });
+      parallel(threads, packing.depth == 0 ? 0 : packing.matrices * packing.strips(),
+               [&](Tasks& own) {
+                 while (const auto task = own.next()) {
+                   pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(),
+                              packed);
+                 }
+               });
     };
-    requests.push_back({{source.storage, weights.view}, text("cpu strips {}", weights.matrix_axes), packing.bytes(), pack});
+    requests.push_back({{source.storage, weights.view},
+                        text("cpu strips {}", weights.matrix_axes),
+                        packing.bytes(),
+                        pack});
     results.push_back({packing, nullptr});
   }
   const auto packed = packed_weights(requests);

@@ -12,8 +12,9 @@ namespace pippin::cpu {
 inline constexpr int64_t kStripColumns = 64;
 
 /// The layout of the right-hand side of a product. Each matrix is cut into strips of columns, and
-/// each strip is stored by rows, so a kernel reads it in one forward sweep. The last strip is padded
-/// with zeros to whole vectors. Elements keep their type: f16 and bf16 are widened as they are read.
+/// each strip is stored by rows, so a kernel reads it in one forward sweep. The last strip is
+/// padded with zeros to whole vectors. Elements keep their type: f16 and bf16 are widened as they
+/// are read.
 struct Packing {
   DType dtype;
   int64_t matrices;
@@ -21,7 +22,9 @@ struct Packing {
   int64_t columns;
 
   int64_t strips() const { return ceil_div(columns, kStripColumns); }
-  int64_t strip_columns(int64_t strip) const { return std::min(kStripColumns, columns - strip * kStripColumns); }
+  int64_t strip_columns(int64_t strip) const {
+    return std::min(kStripColumns, columns - strip * kStripColumns);
+  }
   int64_t strip_pitch(int64_t strip) const { return round_up(strip_columns(strip), kMaxLanes); }
   /// In bytes.
   int64_t strip_offset(int64_t matrix, int64_t strip) const {
@@ -52,6 +55,7 @@ struct PackedWeights {
 std::optional<Literal> constant_weights(Value product);
 
 /// Packs the constant weights of these products, or finds them packed already.
-std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads, std::span<const Value> products);
+std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
+                                          std::span<const Value> products);
 
 }  // namespace pippin::cpu

@@ -3,7 +3,10 @@
 namespace pippin::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) { const char* s = getenv(name); return s ? atoi(s) : value; }
+int64_t knob(const char* name, int64_t value) {
+  const char* s = getenv(name);
+  return s ? atoi(s) : value;
+}
 
 /// A piece of a strip, and the next one on its way in, take half of the smallest common L2.
 const int64_t kPieceBytes = knob("K_PIECE", 128) << 10;
@@ -26,18 +29,21 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   }
 
   const Place source = binder.read(product.operand(1));
-  const WeightView layout = WeightView::of(product, {nullptr, source.dtype, source.shape(), source.strides()});
+  const WeightView layout =
+      WeightView::of(product, {nullptr, source.dtype, source.shape(), source.strides()});
   const Packing packing = layout.packing();
   const Address to = binder.allocate(DType::u8, {packing.bytes()}, {0});
   const int64_t tasks = packing.bytes() == 0 ? 0 : packing.matrices * packing.strips();
-  binder.add(machine.step("pack", tasks, packing.bytes() / 8, 0,
-                          [=, &kernels = machine.kernels](const Frame& frame, Tasks& own, std::byte*) {
-    WeightView weights = layout;
-    weights.view.data = frame.at(source);
-    while (const auto task = own.next()) {
-      pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(), frame.at(to));
-    }
-  }));
+  binder.add(
+      machine.step("pack", tasks, packing.bytes() / 8, 0,
+                   [=, &kernels = machine.kernels](const Frame& frame, Tasks& own, std::byte*) {
+                     WeightView weights = layout;
+                     weights.view.data = frame.at(source);
+                     while (const auto task = own.next()) {
+                       pack_strip(kernels, weights, *task / packing.strips(),
+                                  *task % packing.strips(), frame.at(to));
+                     }
+                   }));
   return {packing, machine.kernels.dot(packing.dtype), nullptr, to};
 }
 
@@ -47,7 +53,8 @@ Product::Product(const Binding& binding, Geometry geometry) : geometry_(std::mov
   ProgramSetting setting{machine.kernels, binder.bindings()};
   setting.order = geometry_.order;
   for (const Value load : fusion.loads) setting.loads.push_back(binder.read(load));
-  for (const Value store : fusion.stores) setting.stores.push_back(binder.write(store, setting.order));
+  for (const Value store : fusion.stores)
+    setting.stores.push_back(binder.write(store, setting.order));
   setting.in_place = binder.writes_in_place();
 
   const Extents shape = permuted(evaluate(fusion.shape, binder.bindings()), geometry_.order);
@@ -83,14 +90,18 @@ void Product::choose_blocks(int threads) {
 Product::Task Product::task(int64_t index) const {
   const int64_t first_strip = index % spans_ * span_strips_;
   const int64_t block = index / spans_ / geometry_.groups;
-  return {block, block / blocks_, even_part(section_rows_, blocks_, block % blocks_), index / spans_ % geometry_.groups,
+  return {block,
+          block / blocks_,
+          even_part(section_rows_, blocks_, block % blocks_),
+          index / spans_ % geometry_.groups,
           {first_strip, std::min(first_strip + span_strips_, weights_[0].packing.strips())}};
 }
 
 int64_t Product::flops() const {
   const Packing& packing = weights_[0].packing;
-  const double products = static_cast<double>(geometry_.sections * section_rows_ * geometry_.groups * packing.columns) *
-                          static_cast<double>(packing.depth * std::ssize(weights_));
+  const double products =
+      static_cast<double>(geometry_.sections * section_rows_ * geometry_.groups * packing.columns) *
+      static_cast<double>(packing.depth * std::ssize(weights_));
   return convert<int64_t>(2 * products);
 }
 
@@ -120,7 +131,8 @@ void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs a
   }
 }
 
-void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix, int64_t shift) const {
+void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix,
+                  int64_t shift) const {
   float* sums = sums_.in(scratch);
   for (const Weights& weights : weights_) {
     const std::byte* base = weights.constant ? weights.constant : frame.at(weights.transient);
@@ -141,7 +153,8 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
   const int64_t columns = weights_[0].packing.columns;
   const int64_t first_row = task.section * section_rows_;
   const int64_t first_column = task.group * columns;
-  epilogue_->run(frame, epilogue_scratch_.in(scratch), {first_row + task.rows.begin, first_row + task.rows.end},
+  epilogue_->run(frame, epilogue_scratch_.in(scratch),
+                 {first_row + task.rows.begin, first_row + task.rows.end},
                  {first_column + task.strips.begin * kStripColumns,
                   first_column + std::min(task.strips.end * kStripColumns, columns)},
                  sums_.in(scratch));

@@ -20,13 +20,13 @@ class Product {
     int64_t sections;    ///< The rows fall into this many equal sections, which no block crosses.
     int64_t groups = 1;  ///< Each has its own matrix of weights, and its own part of the columns.
     std::vector<int64_t> taps = {0};
-    int64_t depth = 0;   ///< Consecutive elements at each tap.
+    int64_t depth = 0;  ///< Consecutive elements at each tap.
   };
 
   struct Task {
     int64_t block;  ///< Tasks with the same number have the same rows.
     int64_t section;
-    Range rows;     ///< Within the section.
+    Range rows;  ///< Within the section.
     int64_t group;
     Range strips;
   };
@@ -44,7 +44,8 @@ class Product {
   /// Where the caller puts the address of each of a task's rows.
   const float** row_table(std::byte* scratch) const { return row_table_.in(scratch); }
   /// `shift` is added to each row's address, and `matrix` chooses among the weights.
-  void run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix, int64_t shift) const;
+  void run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix,
+           int64_t shift) const;
 
  private:
   struct Weights {
@@ -63,7 +64,7 @@ class Product {
   int64_t section_rows_ = 0;
   int64_t blocks_ = 0;  // In each section.
   int64_t most_rows_ = 0;
-  int64_t spans_ = 0;   // Runs of strips, in each group.
+  int64_t spans_ = 0;  // Runs of strips, in each group.
   int64_t span_strips_ = 1;
   std::optional<TileProgram> epilogue_;
 

@@ -52,16 +52,19 @@ class Assembler {
 
   Operand access(size_t index, DType dtype, int64_t width) const {
     const Space::Access& access = program_.space.accesses[index];
-    return Operand{{static_cast<int>(1 + index), 0, access.pitch(), access.step()}, dtype, width}.columns(0, width);
+    return Operand{{static_cast<int>(1 + index), 0, access.pitch(), access.step()}, dtype, width}
+        .columns(0, width);
   }
 
   Operand anchor(size_t index) const {
     const auto base = static_cast<int>(1 + program_.space.accesses.size() + index);
-    return Operand{{base, 0, program_.anchor_pitch, 1}, DType::f32, 0}.columns(0, program_.tile_columns);
+    return Operand{{base, 0, program_.anchor_pitch, 1}, DType::f32, 0}.columns(
+        0, program_.tile_columns);
   }
 
   /// Computes into `wanted` if there is one and it suits, and otherwise into a register.
-  Operand elementwise(Loop loop, std::vector<Operand> in, DType dtype, int64_t width, const Operand* wanted) {
+  Operand elementwise(Loop loop, std::vector<Operand> in, DType dtype, int64_t width,
+                      const Operand* wanted) {
     bool every_row = false;
     bool every_column = false;
     for (Operand& operand : in) {
@@ -93,8 +96,10 @@ class Assembler {
   }
 
   void copy(const Operand& from, const Operand& to) {
-    if (to.width == 0 || (from.slot.base == to.slot.base && from.slot.offset == to.slot.offset)) return;
-    emit(copy_loop(kernels_, to.dtype, from.block(), to.block()), to, {&from, 1}, to.slot.pitch != 0, to.width);
+    if (to.width == 0 || (from.slot.base == to.slot.base && from.slot.offset == to.slot.offset))
+      return;
+    emit(copy_loop(kernels_, to.dtype, from.block(), to.block()), to, {&from, 1},
+         to.slot.pitch != 0, to.width);
   }
 
  private:
@@ -105,13 +110,15 @@ class Assembler {
     return to;
   }
 
-  Operand result(DType dtype, int64_t width, bool every_row, bool every_column, const Operand* wanted) {
+  Operand result(DType dtype, int64_t width, bool every_row, bool every_column,
+                 const Operand* wanted) {
     const bool suits = wanted && every_row == (wanted->slot.pitch != 0) &&
                        (width == 1 || (every_column && wanted->slot.step == 1));
     if (suits) return *wanted;
 
     const int64_t columns = every_column ? width : 1;
-    const int64_t bytes = round_up((every_row ? program_.tile_rows : 1) * columns * size_of(dtype), kCacheLine);
+    const int64_t bytes =
+        round_up((every_row ? program_.tile_rows : 1) * columns * size_of(dtype), kCacheLine);
     int64_t offset = program_.scratch_bytes;
     if (std::vector<int64_t>& free = free_[bytes]; free.empty()) {
       program_.scratch_bytes = checked_add(program_.scratch_bytes, bytes);
@@ -119,11 +126,14 @@ class Assembler {
       offset = free.back();
       free.pop_back();
     }
-    std::shared_ptr<void> hold(nullptr, [this, bytes, offset](void*) { free_[bytes].push_back(offset); });
-    return {{0, offset, every_row ? columns : 0, columns > 1 ? 1 : 0}, dtype, width, std::move(hold)};
+    std::shared_ptr<void> hold(nullptr,
+                               [this, bytes, offset](void*) { free_[bytes].push_back(offset); });
+    return {
+        {0, offset, every_row ? columns : 0, columns > 1 ? 1 : 0}, dtype, width, std::move(hold)};
   }
 
-  void emit(Loop loop, const Operand& out, std::span<const Operand> in, bool every_row, int64_t columns) {
+  void emit(Loop loop, const Operand& out, std::span<const Operand> in, bool every_row,
+            int64_t columns) {
     Instruction instruction{loop, out.slot, {}, every_row, columns, columns};
     if (!by_rows_ && columns > 1) instruction.columns = Instruction::kTileWidth;
     bool is_seamless = out.slot.pitch == columns && (columns == 1 || out.slot.step == 1);
@@ -144,17 +154,31 @@ class Assembler {
   std::map<int64_t, std::vector<int64_t>> free_;  // The offsets of free registers, by size.
 };
 
+Loop elementwise_loop(const KernelSet& kernels, Value node) {
+  const DType from = node.operand(0).dtype();
+  if (const auto* op = node.as<Apply>()) return apply_loop(kernels, op->fn, from);
+  if (const auto* op = node.as<Mark>()) return mark_loop(kernels, op->as);
+  return node.as<Select>() ? select_loop(kernels, node.dtype())
+                           : cast_loop(kernels, from, node.dtype());
+}
+
 /// Walks a fusion's body.
 class Translator {
  public:
   Translator(const Fusion& fusion, const ProgramSetting& setting, TileProgram& program)
-      : fusion_(fusion), setting_(setting), program_(program), assembler_(setting.kernels, program, fusion.by_rows) {}
+      : fusion_(fusion),
+        setting_(setting),
+        program_(program),
+        assembler_(setting.kernels, program, fusion.by_rows) {}
 
   void run() {
     size_t access = 0;
-    for (const Value load : fusion_.loads) values_[load->id] = assembler_.access(access++, load.dtype(), width_of(load));
-    for (const Value store : fusion_.stores) targets_[store->id] = assembler_.access(access++, store.dtype(), width_of(store));
-    for (size_t i = 0; i < fusion_.anchors.size(); ++i) values_[fusion_.anchors[i]->id] = assembler_.anchor(i);
+    for (const Value load : fusion_.loads)
+      values_[load->id] = assembler_.access(access++, load.dtype(), width_of(load));
+    for (const Value store : fusion_.stores)
+      targets_[store->id] = assembler_.access(access++, store.dtype(), width_of(store));
+    for (size_t i = 0; i < fusion_.anchors.size(); ++i)
+      values_[fusion_.anchors[i]->id] = assembler_.anchor(i);
 
     std::unordered_map<int, Value> last_user;
     for (const Value node : fusion_.body) {
@@ -163,10 +187,12 @@ class Translator {
     for (const Value node : fusion_.body) {
       values_[node->id] = translate(node);
       for (const Value operand : node->operands) {
-        if (last_user[operand->id] == node && !targets_.contains(operand->id)) values_.erase(operand->id);
+        if (last_user[operand->id] == node && !targets_.contains(operand->id))
+          values_.erase(operand->id);
       }
     }
-    for (const Value store : fusion_.stores) assembler_.copy(values_.at(store->id), targets_.at(store->id));
+    for (const Value store : fusion_.stores)
+      assembler_.copy(values_.at(store->id), targets_.at(store->id));
   }
 
  private:
@@ -180,7 +206,8 @@ class Translator {
     for (const Value operand : node->operands) in.push_back(values_.at(operand->id));
     const int64_t width = width_of(node);
     const auto target = targets_.find(node->id);
-    const Operand* wanted = target == targets_.end() || setting_.in_place ? nullptr : &target->second;
+    const Operand* wanted =
+        target == targets_.end() || setting_.in_place ? nullptr : &target->second;
     const KernelSet& kernels = setting_.kernels;
     const DType dtype = node.dtype();
 
@@ -189,15 +216,10 @@ class Translator {
       return in[0].columns(width == 0 ? 0 : op->start.evaluate(setting_.bindings), width, op->step);
     }
     if (node.as<Concat>()) return assembler_.concatenate(in, width, wanted);
-    if (const auto* op = node.as<Reduce>()) return assembler_.reduce(reduce_loop(kernels, op->kind, dtype), in[0], wanted);
-    if (const auto* op = node.as<Mark>()) {
-      in[0] = assembler_.elementwise(cast_loop(kernels, dtype, op->as), in, op->as, width, nullptr);
-    }
-    const auto* apply = node.as<Apply>();
-    const Loop loop = apply                ? apply_loop(kernels, apply->fn, in[0].dtype)
-                      : node.as<Select>() ? select_loop(kernels, dtype)
-                                          : cast_loop(kernels, in[0].dtype, dtype);
-    return assembler_.elementwise(loop, std::move(in), dtype, width, wanted);
+    if (const auto* op = node.as<Reduce>())
+      return assembler_.reduce(reduce_loop(kernels, op->kind, dtype), in[0], wanted);
+    return assembler_.elementwise(elementwise_loop(kernels, node), std::move(in), dtype, width,
+                                  wanted);
   }
 
   const Fusion& fusion_;
@@ -212,10 +234,11 @@ bool is_strided(const Space::Access& access) { return access.step() != 0 && acce
 
 /// A program with no instructions yet, whose tiles may be cut anywhere.
 TileProgram pointwise_tiling(Space space, int64_t widest) {
-  const bool is_crossed = std::any_of(space.accesses.begin(), space.accesses.end(), [](const Space::Access& access) {
-    return is_strided(access) && access.pitch() == 1;
-  });
-  const int64_t columns = std::clamp<int64_t>(space.columns, 1, is_crossed ? kCrossedColumns : widest);
+  const bool is_crossed = std::any_of(
+      space.accesses.begin(), space.accesses.end(),
+      [](const Space::Access& access) { return is_strided(access) && access.pitch() == 1; });
+  const int64_t columns =
+      std::clamp<int64_t>(space.columns, 1, is_crossed ? kCrossedColumns : widest);
   const int64_t rows = std::clamp<int64_t>(space.row_shape.back(), 1, kTileElements / columns);
   return {std::move(space), rows, columns};
 }
@@ -226,7 +249,9 @@ Axes with_crossing_rows(Axes order, std::span<const Place> places) {
   const auto column = std::find_if(order.rbegin(), order.rend(), moves);
   for (const Place& place : places) {
     if (column == order.rend() || std::abs(place.strides()[*column]) <= 1) continue;
-    const auto row = std::find_if(column + 1, order.rend(), [&](int axis) { return moves(axis) && place.strides()[axis] == 1; });
+    const auto row = std::find_if(column + 1, order.rend(), [&](int axis) {
+      return moves(axis) && place.strides()[axis] == 1;
+    });
     if (row == order.rend()) continue;
     std::rotate(column + 1, row, row + 1);
     break;
@@ -234,7 +259,8 @@ Axes with_crossing_rows(Axes order, std::span<const Place> places) {
   return order;
 }
 
-Space space_of(const Extents& shape, std::vector<Place> places, const Axes& order, bool merge_columns) {
+Space space_of(const Extents& shape, std::vector<Place> places, const Axes& order,
+               bool merge_columns) {
   for (Place& place : places) place = place.transposed(order);
   return {permuted(shape, order), places, merge_columns};
 }
@@ -247,7 +273,8 @@ TileProgram compile_program(const Fusion& fusion, const ProgramSetting& setting)
   int64_t widest = 1;
   for (const auto* list : {&setting.loads, &setting.stores}) {
     for (const Place& place : *list) {
-      if (fusion.by_rows) shape[shape.size() - 1] = place.shape().empty() ? 1 : place.shape().back();
+      if (fusion.by_rows)
+        shape[shape.size() - 1] = place.shape().empty() ? 1 : place.shape().back();
       widest = std::max(widest, shape.empty() ? 1 : shape.back());
       places.push_back(broadcast_place(place, shape));
     }
@@ -262,9 +289,11 @@ TileProgram compile_program(const Fusion& fusion, const ProgramSetting& setting)
       return TileProgram{std::move(space), std::max<int64_t>(rows, 1), 1};
     }
     if (!fusion.anchors.empty()) {
-      return pointwise_tiling(space_of(shape, places, setting.order, false), std::min(kTileElements, setting.anchor_pitch));
+      return pointwise_tiling(space_of(shape, places, setting.order, false),
+                              std::min(kTileElements, setting.anchor_pitch));
     }
-    return pointwise_tiling(space_of(shape, places, with_crossing_rows(setting.order, places), true), kTileElements);
+    return pointwise_tiling(
+        space_of(shape, places, with_crossing_rows(setting.order, places), true), kTileElements);
   }();
   program.anchor_count = static_cast<int>(fusion.anchors.size());
   program.anchor_pitch = setting.anchor_pitch;
@@ -278,7 +307,8 @@ TileProgram compile_copy(const KernelSet& kernels, const Place& from, const Plac
   const Axes order = with_crossing_rows(memory_order(to.shape(), to.strides()), places);
   TileProgram program = pointwise_tiling(space_of(to.shape(), places, order, true), kTileElements);
   Assembler assembler(kernels, program, false);
-  assembler.copy(assembler.access(0, to.dtype, program.tile_columns), assembler.access(1, to.dtype, program.tile_columns));
+  assembler.copy(assembler.access(0, to.dtype, program.tile_columns),
+                 assembler.access(1, to.dtype, program.tile_columns));
   return program;
 }
 

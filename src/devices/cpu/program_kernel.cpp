@@ -10,25 +10,29 @@ namespace {
 /// Elements in a task: enough to hide the cost of taking it.
 constexpr int64_t kTaskElements = 8192;
 
-Step program_step(const Machine& machine, std::string_view name, TileProgram program, int64_t elements) {
+Step program_step(const Machine& machine, std::string_view name, TileProgram program,
+                  int64_t elements) {
   const Space& space = program.space;
   const int64_t row_elements = std::max<int64_t>(elements / space.rows, 1);
   // Long rows are cut into pieces, and short ones are taken several tiles at a time.
-  const int64_t task_rows = round_up(std::max<int64_t>(kTaskElements / row_elements, 1), program.tile_rows);
-  const int64_t task_columns = round_up(std::max<int64_t>(kTaskElements / program.tile_rows, 1), program.tile_columns);
+  const int64_t task_rows =
+      round_up(std::max<int64_t>(kTaskElements / row_elements, 1), program.tile_rows);
+  const int64_t task_columns =
+      round_up(std::max<int64_t>(kTaskElements / program.tile_rows, 1), program.tile_columns);
   const int64_t pieces = ceil_div(space.columns, task_columns);
   const int64_t tasks = ceil_div(space.rows, task_rows) * pieces;
   const int64_t work = elements * (1 + std::ssize(program.instructions)) / 8;
   const int64_t scratch_bytes = program.scratch_bytes;
-  return machine.step(name, tasks, work, scratch_bytes,
-                      [=, program = std::move(program)](const Frame& frame, Tasks& own, std::byte* scratch) {
-    while (const auto task = own.next()) {
-      const int64_t row = *task / pieces * task_rows;
-      const int64_t column = *task % pieces * task_columns;
-      program.run(frame, scratch, {row, std::min(row + task_rows, program.space.rows)},
-                  {column, std::min(column + task_columns, program.space.columns)});
-    }
-  });
+  return machine.step(
+      name, tasks, work, scratch_bytes,
+      [=, program = std::move(program)](const Frame& frame, Tasks& own, std::byte* scratch) {
+        while (const auto task = own.next()) {
+          const int64_t row = *task / pieces * task_rows;
+          const int64_t column = *task % pieces * task_columns;
+          program.run(frame, scratch, {row, std::min(row + task_rows, program.space.rows)},
+                      {column, std::min(column + task_columns, program.space.columns)});
+        }
+      });
 }
 
 /// Results are laid out as the largest operand is, so a channels-last value stays channels-last.
@@ -37,12 +41,8 @@ Axes result_order(const Fusion& fusion, std::span<const Place> loads) {
   Axes order = all_axes(rank);
   int64_t largest = 0;
   for (const Place& load : loads) {
-    int64_t distinct = load.shape().size() == rank ? 1 : 0;
-    for (size_t axis = 0; axis < load.shape().size(); ++axis) {
-      if (load.strides()[axis] != 0) distinct *= load.shape()[axis];
-    }
-    if (distinct <= largest) continue;
-    largest = distinct;
+    if (load.shape().size() != rank || load.distinct_count() <= largest) continue;
+    largest = load.distinct_count();
     order = memory_order(load.shape(), load.strides());
   }
   if (fusion.by_rows) {
@@ -59,12 +59,14 @@ void bind_program(const Binding& binding) {
   ProgramSetting setting{machine.kernels, binder.bindings()};
   for (const Value load : fusion.loads) setting.loads.push_back(binder.read(load));
   setting.order = result_order(fusion, setting.loads);
-  for (const Value store : fusion.stores) setting.stores.push_back(binder.write(store, setting.order));
+  for (const Value store : fusion.stores)
+    setting.stores.push_back(binder.write(store, setting.order));
   setting.in_place = binder.writes_in_place();
 
   const auto is_empty = [](const Place& place) { return place.byte_count() == 0; };
   if (std::all_of(setting.stores.begin(), setting.stores.end(), is_empty)) return;
-  if (!fusion.by_rows) setting.order = memory_order(setting.stores[0].shape(), setting.stores[0].strides());
+  if (!fusion.by_rows)
+    setting.order = memory_order(setting.stores[0].shape(), setting.stores[0].strides());
 
   int64_t elements = 0;
   int64_t flops = 0;
@@ -74,13 +76,15 @@ void bind_program(const Binding& binding) {
     elements = std::max(elements, count);
     if (node.as<Apply>() || node.as<Reduce>()) flops += count;
   }
-  Step step = program_step(machine, fusion.by_rows ? "rows" : "elementwise", compile_program(fusion, setting), elements);
+  Step step = program_step(machine, fusion.by_rows ? "rows" : "elementwise",
+                           compile_program(fusion, setting), elements);
   step.flops = flops;
   binder.add(std::move(step));
 }
 
 Step copy_step(const Machine& machine, const Place& from, const Place& to) {
-  return program_step(machine, "copy", compile_copy(machine.kernels, from, to), element_count(to.shape()));
+  return program_step(machine, "copy", compile_copy(machine.kernels, from, to),
+                      element_count(to.shape()));
 }
 
 }  // namespace pippin::cpu

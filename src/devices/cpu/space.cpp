@@ -40,12 +40,14 @@ Space::Space(const Extents& shape, std::span<const Place> places, bool merge_col
 void Space::locate(const std::byte* origin, Range some_rows, const float** addresses) const {
   Extents index = index_of(some_rows.begin, row_shape);
   for (int64_t i = 0; i < some_rows.size(); ++i, advance(index, row_shape)) {
-    addresses[i] = reinterpret_cast<const float*>(origin + offset_of(index, accesses[0].row_strides));
+    addresses[i] =
+        reinterpret_cast<const float*>(origin + offset_of(index, accesses[0].row_strides));
   }
 }
 
 Place broadcast_place(const Place& place, const Extents& shape) {
-  return {place.buffer, place.dtype,
+  return {place.buffer,
+          place.dtype,
           {shape, broadcast_strides(place.shape(), place.strides(), shape), place.layout.offset}};
 }
 

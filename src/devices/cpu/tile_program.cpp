@@ -37,14 +37,16 @@ void TileProgram::run(const Frame& frame, std::byte* scratch, Range rows, Range 
                 columns.begin * access.column_stride;
     }
     for (int anchor = 0; anchor < anchor_count; ++anchor) {
-      *base++ = reinterpret_cast<std::byte*>(anchors + anchor * anchor_spacing + (row - rows.begin) * anchor_pitch);
+      *base++ = reinterpret_cast<std::byte*>(anchors + anchor * anchor_spacing +
+                                             (row - rows.begin) * anchor_pitch);
     }
 
     for (int64_t left = columns.size();; left -= tile_columns) {
       run_tile(instructions, bases, height, std::min(tile_columns, left));
       if (left <= tile_columns) break;
       base = bases + 1;
-      for (const Space::Access& access : space.accesses) *base++ += tile_columns * access.column_stride;
+      for (const Space::Access& access : space.accesses)
+        *base++ += tile_columns * access.column_stride;
       for (int anchor = 0; anchor < anchor_count; ++anchor) *base++ += tile_columns * sizeof(float);
     }
   }

@@ -15,7 +15,7 @@ namespace pippin::cpu {
 struct TileProgram {
   /// A block whose address is known only when the tile is.
   struct Slot {
-    int base = 0;  ///< Scratch is base 0. The space's accesses follow, and then the anchors.
+    int base = 0;        ///< Scratch is base 0. The space's accesses follow, and then the anchors.
     int64_t offset = 0;  ///< In bytes.
     int64_t pitch = 0;
     int64_t step = 0;

@@ -19,8 +19,9 @@ class ReferenceGraph final : public CompiledGraph {
 
   Schedule bind(const Call& call) const override {
     Schedule schedule;
-    schedule.steps.push_back(
-        {"reference", [this, bindings = call.bindings](const Frame& frame) { run(frame, bindings); }});
+    schedule.steps.push_back({"reference", [this, bindings = call.bindings](const Frame& frame) {
+                                run(frame, bindings);
+                              }});
     return schedule;
   }
 

@@ -25,9 +25,7 @@ template <class Weight, int kHeight, int kWidth>
 HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetcher& shared) {
   Prefetcher prefetcher = shared;
   Floats sums[kHeight][kWidth];
-  PIPPIN_UNROLL for (auto& line : sums) {
-    PIPPIN_UNROLL for (Floats& sum : line) sum = splat(0);
-  }
+  PIPPIN_UNROLL for (auto& line : sums) { PIPPIN_UNROLL for (Floats& sum : line) sum = splat(0); }
 
   const Weight* weights = static_cast<const Weight*>(args.weights) + column;
   const int64_t pitch = args.weight_pitch;
@@ -70,13 +68,15 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
 
 /// Picks the tile for `height` rows and `width` vectors.
 template <class Weight, int kHeight = kRows, int kWidth = kVectors>
-HWY_INLINE void any_tile(int64_t height, int64_t width, const DotArgs& args, int64_t row, int64_t column,
-                         Prefetcher& prefetcher) {
+HWY_INLINE void any_tile(int64_t height, int64_t width, const DotArgs& args, int64_t row,
+                         int64_t column, Prefetcher& prefetcher) {
   if constexpr (kHeight > 1) {
-    if (height < kHeight) return any_tile<Weight, kHeight - 1, kWidth>(height, width, args, row, column, prefetcher);
+    if (height < kHeight)
+      return any_tile<Weight, kHeight - 1, kWidth>(height, width, args, row, column, prefetcher);
   }
   if constexpr (kWidth > 1) {
-    if (width < kWidth) return any_tile<Weight, kHeight, kWidth - 1>(kHeight, width, args, row, column, prefetcher);
+    if (width < kWidth)
+      return any_tile<Weight, kHeight, kWidth - 1>(kHeight, width, args, row, column, prefetcher);
   }
   tile<Weight, kHeight, kWidth>(args, row, column, prefetcher);
 }
@@ -85,10 +85,12 @@ template <class Weight>
 void dot(const DotArgs& args) {
   const int64_t vectors = (args.columns + kLanes - 1) / kLanes;
   int64_t bands = (args.row_count + kRows - 1) / kRows;
-  const int64_t fetches = bands * ((vectors + kVectors - 1) / kVectors) * args.tap_count * (args.depth / kUnroll);
+  const int64_t fetches =
+      bands * ((vectors + kVectors - 1) / kVectors) * args.tap_count * (args.depth / kUnroll);
   const int64_t stride = fetches == 0 ? 0 : (args.upcoming_bytes + fetches - 1) / fetches;
   // With too few rows to fetch every line in time, the hardware does better on its own.
-  Prefetcher prefetcher{static_cast<const char*>(stride > 0 ? args.upcoming : args.weights), stride > 64 ? 0 : stride};
+  Prefetcher prefetcher{static_cast<const char*>(stride > 0 ? args.upcoming : args.weights),
+                        stride > 64 ? 0 : stride};
 
   // The rows are shared out evenly, since a last tile of one or two would wait on its loads.
   for (int64_t row = 0; bands > 0; --bands) {

@@ -25,10 +25,12 @@ HWY_INLINE void map_row(Out* out, int64_t columns, Rows... rows) {
   int64_t column = 0;
   for (; column + kUnroll * kLanes <= columns; column += kUnroll * kLanes) {
     Floats results[kUnroll];
-    PIPPIN_UNROLL for (int i = 0; i < kUnroll; ++i) results[i] = kFunction(rows.at(column + i * kLanes)...);
+    PIPPIN_UNROLL for (int i = 0; i < kUnroll; ++i) results[i] =
+        kFunction(rows.at(column + i * kLanes)...);
     PIPPIN_UNROLL for (int i = 0; i < kUnroll; ++i) store(results[i], out + column + i * kLanes);
   }
-  for (; column + kLanes <= columns; column += kLanes) store(kFunction(rows.at(column)...), out + column);
+  for (; column + kLanes <= columns; column += kLanes)
+    store(kFunction(rows.at(column)...), out + column);
   if (const int64_t left = columns - column; left > 0) {
     store_first(left, kFunction(rows.first(left, column)...), out + column);
   }
@@ -47,7 +49,8 @@ void unary(const LoopArgs& given) {
 template <auto kFunction, bool kLeftRepeats, bool kRightRepeats>
 HWY_INLINE void binary_rows(const LoopArgs args) {
   for (int64_t row = 0; row < args.rows; ++row) {
-    map_row<kFunction>(row_of<float>(args.out, row), args.columns, Row<float, kLeftRepeats>(args.in[0], row),
+    map_row<kFunction>(row_of<float>(args.out, row), args.columns,
+                       Row<float, kLeftRepeats>(args.in[0], row),
                        Row<float, kRightRepeats>(args.in[1], row));
   }
 }
@@ -69,7 +72,46 @@ HWY_INLINE Floats sub(Floats a, Floats b) { return a - b; }
 HWY_INLINE Floats mul(Floats a, Floats b) { return a * b; }
 HWY_INLINE Floats div(Floats a, Floats b) { return a / b; }
 
+HWY_INLINE Floats through_bf16(Floats x) {
+  return hn::BitCast(kF32, bf16_bits(x) & hn::Set(kU32, 0xffff'0000));
+}
+
+HWY_INLINE Floats through_f16(Floats x) {
+  const hn::Rebind<hwy::float16_t, decltype(kF32)> f16;
+  return hn::PromoteTo(kF32, hn::DemoteTo(f16, x));
+}
+
+/// The compiler vectorises this, once for each way that the operands can repeat.
+template <class T, int kRepeats = 0>
+void select(const LoopArgs& given) {
+  const LoopArgs args = given;
+  if constexpr (kRepeats < 7) {
+    const int repeats = (args.in[0].step == 0 ? 1 : 0) + (args.in[1].step == 0 ? 2 : 0) +
+                        (args.in[2].step == 0 ? 4 : 0);
+    if (repeats != kRepeats) return select<T, kRepeats + 1>(args);
+  }
+  using Unaligned [[gnu::aligned(1), gnu::may_alias]] = T;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const auto* condition = row_of<const uint8_t>(args.in[0], row);
+    const Unaligned* yes = row_of<const T>(args.in[1], row);
+    const Unaligned* no = row_of<const T>(args.in[2], row);
+    Unaligned* out = row_of<T>(args.out, row);
+    for (int64_t i = 0; i < args.columns; ++i) {
+      const T a = yes[(kRepeats & 2) != 0 ? 0 : i];
+      const T b = no[(kRepeats & 4) != 0 ? 0 : i];
+      out[i] = condition[(kRepeats & 1) != 0 ? 0 : i] != 0 ? a : b;
+    }
+  }
+}
+
 }  // namespace
+
+Loop mark_loop(DType as) {
+  if (as == DType::bf16) return unary<through_bf16>;
+  return kHasF16 ? unary<through_f16> : nullptr;
+}
+
+Loop select_loop(DType dtype) { return size_of(dtype) == 4 ? select<uint32_t> : nullptr; }
 
 Loop apply_loop(Fn fn, DType dtype) {
   if (dtype != DType::f32) return nullptr;

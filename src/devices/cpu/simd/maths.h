@@ -34,7 +34,9 @@ struct ReducedExponent {
 
   /// eʳ - 1
   HWY_INLINE Floats excess() const {
-    return mul_add(r * r, polynomial(r, 0.49999994F, 0.16666521F, 0.041668266F, 0.008368676F, 0.0013820743F), r);
+    return mul_add(
+        r * r, polynomial(r, 0.49999994F, 0.16666521F, 0.041668266F, 0.008368676F, 0.0013820743F),
+        r);
   }
 
   Ints n;
@@ -69,8 +71,8 @@ HWY_INLINE Floats log(Floats x) {
   const Ints exponent = hn::ShiftRight<23>(bits - splat_int(0x3f2a'aaab));
   const Floats f = from_bits(bits - hn::ShiftLeft<23>(exponent)) - splat(1);
   const Floats n = hn::ConvertTo(kF32, exponent) - hn::IfThenElseZero(is_tiny, splat(23));
-  const Floats tail = polynomial(f, -0.5F, 0.33333215F, -0.249998F, 0.20010446F, -0.16680376F, 0.14005306F,
-                                 -0.12185714F, 0.13986897F, -0.12885657F);
+  const Floats tail = polynomial(f, -0.5F, 0.33333215F, -0.249998F, 0.20010446F, -0.16680376F,
+                                 0.14005306F, -0.12185714F, 0.13986897F, -0.12885657F);
   const Floats result = mul_add(n, splat(kLn2High), mul_add(f * f, tail, n * splat(kLn2Low)) + f);
   const Floats not_positive = choose(x == splat(0), splat(-kInfinity), splat(__builtin_nanf("")));
   return choose(x > splat(0), choose(x == splat(kInfinity), x, result), not_positive);
@@ -104,11 +106,15 @@ HWY_INLINE Floats gelu_tanh(Floats x) {
 
 HWY_INLINE Floats erf(Floats x) {
   const Floats a = hn::Abs(x);
-  const Floats near = mul_add(a, polynomial(a * a, 0.12837917F, -0.3761263F, 0.11283618F, -0.026855126F,
-                                            0.005190734F, -0.00080307614F, 7.920368e-05F), a);
+  const Floats near =
+      mul_add(a,
+              polynomial(a * a, 0.12837917F, -0.3761263F, 0.11283618F, -0.026855126F, 0.005190734F,
+                         -0.00080307614F, 7.920368e-05F),
+              a);
   // log(1 - erf) from 1 to 4, beyond which erf rounds to 1.
-  const Floats log_rest = polynomial(at_most(a, 4) - splat(1), -1.8496056F, -2.638962F, -0.84319556F,
-                                     -0.041069444F, 0.008822193F, -0.000549959F, -0.0005279822F, 0.0001487124F);
+  const Floats log_rest =
+      polynomial(at_most(a, 4) - splat(1), -1.8496056F, -2.638962F, -0.84319556F, -0.041069444F,
+                 0.008822193F, -0.000549959F, -0.0005279822F, 0.0001487124F);
   return hn::CopySignToAbs(choose(a < splat(1), near, splat(1) - exp_of_nonpositive(log_rest)), x);
 }
 
@@ -117,8 +123,9 @@ HWY_INLINE Floats erf(Floats x) {
 HWY_INLINE Floats gelu(Floats x) {
   const Floats a = at_most(hn::Abs(x), 14);
   const Floats t = splat(1) / mul_add(a, splat(0.25F), splat(1));
-  const Floats ratio = polynomial(t, 0.09978865F, 0.098662846F, 0.102731355F, 0.036811672F, 0.19280505F,
-                                  -0.19301872F, 0.28510606F, -0.14753582F, 0.024648864F);
+  const Floats ratio =
+      polynomial(t, 0.09978865F, 0.098662846F, 0.102731355F, 0.036811672F, 0.19280505F,
+                 -0.19301872F, 0.28510606F, -0.14753582F, 0.024648864F);
   const Floats tail = exp_of_nonpositive(a * a * splat(-0.5F)) * (t * ratio);
   return x * choose(x < splat(0), tail, splat(1) - tail);
 }

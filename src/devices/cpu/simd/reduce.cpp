@@ -9,11 +9,14 @@ HWY_INLINE Floats fold(const float* row, int64_t columns, Floats identity, Combi
   Floats totals[4] = {identity, identity, identity, identity};
   int64_t column = 0;
   for (; column + 4 * kLanes <= columns; column += 4 * kLanes) {
-    PIPPIN_UNROLL for (int i = 0; i < 4; ++i) totals[i] = combine(totals[i], load(row + column + i * kLanes));
+    PIPPIN_UNROLL for (int i = 0; i < 4; ++i) totals[i] =
+        combine(totals[i], load(row + column + i * kLanes));
   }
-  for (; column + kLanes <= columns; column += kLanes) totals[0] = combine(totals[0], load(row + column));
+  for (int i = 0; i < 3 && column + kLanes <= columns; ++i, column += kLanes)
+    totals[0] = combine(totals[0], load(row + column));
   if (const int64_t left = columns - column; left > 0) {
-    totals[1] = combine(totals[1], choose(hn::FirstN(kF32, left), load_first(left, row + column), identity));
+    totals[1] = combine(totals[1],
+                        choose(hn::FirstN(kF32, left), load_first(left, row + column), identity));
   }
   return combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
 }
@@ -39,10 +42,13 @@ template <bool kIsMax>
 void extreme(const LoopArgs& given) {
   const LoopArgs args = given;
   for (int64_t row = 0; row < args.rows; ++row) {
-    const Floats lanes = fold(row_of<const float>(args.in[0], row), args.columns, splat(kIsMax ? -kInfinity : kInfinity),
-                              [](Floats a, Floats b) { return kIsMax ? maximum(a, b) : minimum(a, b); });
-    const float best = hn::GetLane(kIsMax ? hn::MaxOfLanes(kF32, lanes) : hn::MinOfLanes(kF32, lanes));
-    *row_of<float>(args.out, row) = hn::AllFalse(kF32, hn::IsNaN(lanes)) ? best : __builtin_nanf("");
+    const Floats lanes = fold(
+        row_of<const float>(args.in[0], row), args.columns, splat(kIsMax ? -kInfinity : kInfinity),
+        [](Floats a, Floats b) { return kIsMax ? maximum(a, b) : minimum(a, b); });
+    const float best =
+        hn::GetLane(kIsMax ? hn::MaxOfLanes(kF32, lanes) : hn::MinOfLanes(kF32, lanes));
+    *row_of<float>(args.out, row) =
+        hn::AllFalse(kF32, hn::IsNaN(lanes)) ? best : __builtin_nanf("");
   }
 }
 

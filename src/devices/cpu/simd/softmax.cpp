@@ -15,8 +15,9 @@ HWY_INLINE float prepare_row(float* scores, int64_t columns, Floats scale, Bias 
     peak = hn::Max(peak, score);
   }
   if (const int64_t left = columns - column; left > 0) {
-    const Floats score = choose(hn::FirstN(kF32, left), mul_add(load(scores + column), scale, bias(column, left)),
-                                splat(-kInfinity));
+    const Floats score =
+        choose(hn::FirstN(kF32, left), mul_add(load(scores + column), scale, bias(column, left)),
+               splat(-kInfinity));
     store(score, scores + column);
     peak = hn::Max(peak, score);
   }
@@ -32,7 +33,8 @@ HWY_INLINE float prepare_row(const SoftmaxArgs& args, int64_t row) {
     });
   }
   const Floats repeated = bias ? load_splat(bias) : splat(0);
-  return prepare_row(scores, args.columns, splat(args.scale), [&](int64_t, int64_t) { return repeated; });
+  return prepare_row(scores, args.columns, splat(args.scale),
+                     [&](int64_t, int64_t) { return repeated; });
 }
 
 /// Until a row has seen a finite score, its powers are all zero rather than NaN.
@@ -50,7 +52,8 @@ void softmax(const SoftmaxArgs& given) {
     } else if (peak > args.peaks[row]) {
       const Floats shrink = exp_of_nonpositive(splat(args.peaks[row] - peak));
       float* result = args.results + row * args.result_pitch;
-      for (int64_t i = 0; i < args.result_pitch; i += kLanes) store(load(result + i) * shrink, result + i);
+      for (int64_t i = 0; i < args.result_pitch; i += kLanes)
+        store(load(result + i) * shrink, result + i);
       args.totals[row] *= hn::GetLane(shrink);
       args.peaks[row] = peak;
     }

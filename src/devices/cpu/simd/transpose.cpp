@@ -6,7 +6,8 @@ namespace {
 constexpr int64_t kSide = kLanes >= 4 ? 4 : 1;
 
 /// Swaps the rows and columns of a square of `kSide`.
-HWY_INLINE void transpose_square(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
+HWY_INLINE void transpose_square(const float* from, int64_t from_pitch, float* to,
+                                 int64_t to_pitch) {
 #if HWY_TARGET == HWY_SCALAR
   (void)from_pitch, (void)to_pitch;
   __builtin_memcpy(to, from, sizeof(float));
@@ -32,14 +33,16 @@ void transpose(const LoopArgs& given) {
   const int64_t step = args.in[0].step;
   const auto copy_singly = [&](int64_t first_row, int64_t column) {
     for (int64_t row = first_row; row < args.rows; ++row) {
-      __builtin_memcpy(row_of<float>(args.out, row) + column, from + column * step + row, sizeof(float));
+      __builtin_memcpy(row_of<float>(args.out, row) + column, from + column * step + row,
+                       sizeof(float));
     }
   };
   const int64_t whole_rows = args.rows / kSide * kSide;
   int64_t column = 0;
   for (; column + kSide <= args.columns; column += kSide) {
     for (int64_t row = 0; row < whole_rows; row += kSide) {
-      transpose_square(from + column * step + row, step, row_of<float>(args.out, row) + column, args.out.pitch);
+      transpose_square(from + column * step + row, step, row_of<float>(args.out, row) + column,
+                       args.out.pitch);
     }
     for (int64_t i = 0; i < kSide; ++i) copy_singly(whole_rows, column + i);
   }

@@ -69,7 +69,9 @@ HWY_INLINE Ints load_halfwords(const void* from) {
   return hn::PromoteTo(kI32, hn::LoadU(kU16, static_cast<const uint16_t*>(from)));
 }
 
-HWY_INLINE Floats load(const BFloat16* from) { return from_bits(hn::ShiftLeft<16>(load_halfwords(from))); }
+HWY_INLINE Floats load(const BFloat16* from) {
+  return from_bits(hn::ShiftLeft<16>(load_halfwords(from)));
+}
 
 HWY_INLINE Floats load(const Half* from) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -91,12 +93,16 @@ HWY_INLINE Floats load_splat(const float* from) {
 
 HWY_INLINE void store(Floats x, float* to) { hn::StoreU(x, kF32, to); }
 
-HWY_INLINE void store(Floats x, BFloat16* to) {
+/// The upper half of each lane is the nearest bf16.
+HWY_INLINE auto bf16_bits(Floats x) {
   const auto bits = hn::BitCast(kU32, x);
   const auto is_odd = hn::ShiftRight<16>(bits) & hn::Set(kU32, 1);
-  const auto rounded = hn::IfThenElse(hn::RebindMask(kU32, hn::IsNaN(x)), bits | hn::Set(kU32, 0x40'0000),
-                                      bits + hn::Set(kU32, 0x7fff) + is_odd);
-  hn::StoreU(hn::DemoteTo(kU16, hn::BitCast(kI32, hn::ShiftRight<16>(rounded))), kU16,
+  return hn::IfThenElse(hn::RebindMask(kU32, hn::IsNaN(x)), bits | hn::Set(kU32, 0x40'0000),
+                        bits + hn::Set(kU32, 0x7fff) + is_odd);
+}
+
+HWY_INLINE void store(Floats x, BFloat16* to) {
+  hn::StoreU(hn::DemoteTo(kU16, hn::BitCast(kI32, hn::ShiftRight<16>(bf16_bits(x)))), kU16,
              reinterpret_cast<uint16_t*>(to));
 }
 
@@ -137,6 +143,8 @@ HWY_INLINE T* row_of(const Block& block, int64_t row) {
 // The members of this instruction set's `KernelSet`.
 Loop apply_loop(Fn fn, DType dtype);
 Loop cast_loop(DType from, DType to);
+Loop mark_loop(DType as);
+Loop select_loop(DType dtype);
 Loop reduce_loop(Reduction kind, DType dtype);
 void transpose(const LoopArgs& args);
 Dot dot_kernel(DType weights);
