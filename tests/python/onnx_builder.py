@@ -106,7 +106,7 @@ def survives(model, inputs):
         loaded = pippin.load(model, threads=1)
         # A changed size can ask for a result that is valid, and only takes long to compute.
         sizes = [[n if isinstance(n, int) else 1 for n in spec.shape] for spec in loaded.outputs]
-        if all(np.prod(shape, dtype=float) < 1e6 for shape in sizes):
+        if all(np.prod(shape, dtype=float) < 1e5 for shape in sizes):
             loaded.run(inputs)
     except pippin.Error:
         return False

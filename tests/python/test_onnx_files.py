@@ -324,7 +324,8 @@ def test_a_damaged_file_gives_an_error_or_a_result():
         "zero": ints(0),
     }
     inputs = {"x": random(1, 2, 4, 5)}
-    data = make_model(nodes, inputs, constants, shapes={"x": ["n", 2, 4, 5]}).SerializeToString()
+    # The padded tensor is an output so that `survives` sees when a changed pad makes it huge.
+    data = make_model(nodes, inputs, constants, outputs="y a").SerializeToString()
     assert survives(data, inputs)
     outcomes = {survives(copy, inputs) for copy in damaged_copies(data, 3000)}
     assert outcomes == {False, True}
