@@ -20,6 +20,7 @@ inline constexpr hn::ScalableTag<float> kF32;
 inline constexpr hn::Rebind<int32_t, decltype(kF32)> kI32;
 inline constexpr hn::Rebind<uint32_t, decltype(kF32)> kU32;
 inline constexpr hn::Rebind<uint16_t, decltype(kF32)> kU16;
+inline constexpr hn::Rebind<uint8_t, decltype(kF32)> kU8;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 using Mask = hn::Mask<hn::ScalableTag<float>>;
@@ -28,6 +29,7 @@ inline constexpr int64_t kLanes = hn::MaxLanes(kF32);
 static_assert(kLanes <= kMaxLanes);
 
 inline constexpr float kInfinity = __builtin_inff();
+inline constexpr float kNan = __builtin_nanf("");
 
 /// Whether Highway converts f16 with the processor's instructions. Its emulation gets infinities
 /// and overflow wrong.
@@ -44,6 +46,35 @@ HWY_INLINE Floats from_bits(Ints x) { return hn::BitCast(kF32, x); }
 HWY_INLINE Floats choose(Mask mask, Floats yes, Floats no) { return hn::IfThenElse(mask, yes, no); }
 /// Rounds once where the processor has FMA, and twice where it doesn't.
 HWY_INLINE Floats mul_add(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Floats copy_sign(Floats magnitude, Floats sign) { return hn::CopySign(magnitude, sign); }
+/// `x`, negated where the sign bit of `sign` is set.
+HWY_INLINE Floats negated_by(Floats sign, Floats x) {
+  return hn::Xor(x, hn::And(sign, splat(-0.0F)));
+}
+
+/// What rounding dropped from `a * b`.
+HWY_INLINE Floats product_error(Floats a, Floats b) {
+  if constexpr (HWY_NATIVE_FMA) return hn::MulSub(a, b, a * b);
+  // Dekker's method: the products of 12-bit halves are exact.
+  const Floats top = from_bits(splat_int(~0xfff));
+  const Floats a_high = hn::And(a, top);
+  const Floats b_high = hn::And(b, top);
+  const Floats a_low = a - a_high;
+  const Floats b_low = b - b_high;
+  return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low;
+}
+
+/// x · 2ⁿ for a whole n from -252 to 254. It overflows, and rounds to a subnormal, as it should.
+HWY_INLINE Floats times_power_of_two(Floats x, Floats n) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return Floats{_mm512_scalef_ps(x.raw, n.raw)};
+#else
+  // In two steps, since 2ⁿ itself may be no float. The low bits of this sum are n + 2 · 127.
+  const Ints both = bits_of(n + splat(0x1.8p23F + 254));
+  const Ints half = hn::ShiftRight<1>(both);
+  return x * from_bits(hn::ShiftLeft<23>(half)) * from_bits(hn::ShiftLeft<23>(both - half));
+#endif
+}
 
 // Highway's Min and Max drop a NaN on x86. These are `Fn::min` and `Fn::max`, which keep it.
 HWY_INLINE Floats minimum(Floats a, Floats b) { return choose(hn::Or(a < b, hn::IsNaN(a)), a, b); }
@@ -85,6 +116,14 @@ HWY_INLINE Floats load(const Half* from) {
 #endif
 }
 
+HWY_INLINE Floats load(const int32_t* from) { return hn::ConvertTo(kF32, hn::LoadU(kI32, from)); }
+
+HWY_INLINE Floats load(const uint8_t* from) {
+  return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::LoadU(kU8, from)));
+}
+
+HWY_INLINE Floats load(const Bool* from) { return hn::Min(load(&from->byte), splat(1)); }
+
 HWY_INLINE Floats load_splat(const float* from) {
   float value = 0;
   __builtin_memcpy(&value, from, sizeof(value));
@@ -102,7 +141,7 @@ HWY_INLINE auto bf16_bits(Floats x) {
 }
 
 HWY_INLINE void store(Floats x, BFloat16* to) {
-  hn::StoreU(hn::DemoteTo(kU16, hn::BitCast(kI32, hn::ShiftRight<16>(bf16_bits(x)))), kU16,
+  hn::StoreU(hn::TruncateTo(kU16, hn::ShiftRight<16>(bf16_bits(x))), kU16,
              reinterpret_cast<uint16_t*>(to));
 }
 
@@ -112,10 +151,26 @@ HWY_INLINE void store(Floats x, Half* to) {
   hn::StoreU(hn::DemoteTo(f16, x), f16, reinterpret_cast<hwy::float16_t*>(to));
 }
 
+/// Truncates and saturates, with NaN as zero.
+HWY_INLINE Ints to_ints(Floats x) {
+  return hn::ConvertTo(kI32, hn::IfThenZeroElse(hn::IsNaN(x), x));
+}
+
+HWY_INLINE void store(Floats x, int32_t* to) { hn::StoreU(to_ints(x), kI32, to); }
+
+HWY_INLINE void store(Floats x, uint8_t* to) {
+  hn::StoreU(hn::DemoteTo(kU8, to_ints(at_most(x, 255))), kU8, to);
+}
+
+HWY_INLINE void store(Mask mask, Bool* to) {
+  const auto ones = hn::IfThenElseZero(hn::RebindMask(kU32, mask), hn::Set(kU32, 1));
+  hn::StoreU(hn::TruncateTo(kU8, ones), kU8, &to->byte);
+}
+
 /// Fewer than `kLanes` elements, touching no memory beyond them. The other lanes are zero.
 template <class T>
 HWY_INLINE Floats load_first(int64_t count, const T* from) {
-  if constexpr (sizeof(T) == 4 && HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86) {
+  if constexpr (std::is_same_v<T, float> && HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86) {
     return hn::MaskedLoad(hn::FirstN(kF32, count), kF32, from);
   } else {
     T padded[kLanes] = {};
@@ -124,9 +179,9 @@ HWY_INLINE Floats load_first(int64_t count, const T* from) {
   }
 }
 
-template <class T>
-HWY_INLINE void store_first(int64_t count, Floats x, T* to) {
-  if constexpr (sizeof(T) == 4 && HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86) {
+template <class Vector, class T>
+HWY_INLINE void store_first(int64_t count, Vector x, T* to) {
+  if constexpr (std::is_same_v<T, float> && HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86) {
     hn::BlendedStore(x, hn::FirstN(kF32, count), kF32, to);
   } else {
     T padded[kLanes];
@@ -142,6 +197,7 @@ HWY_INLINE T* row_of(const Block& block, int64_t row) {
 
 // The members of this instruction set's `KernelSet`.
 Loop apply_loop(Fn fn, DType dtype);
+Loop integer_loop(Fn fn, DType dtype);  // The part of `apply_loop` that takes no floats.
 Loop cast_loop(DType from, DType to);
 Loop mark_loop(DType as);
 Loop select_loop(DType dtype);
