@@ -9,7 +9,7 @@ HWY_INLINE Floats same(Floats x) { return x; }
 HWY_INLINE Mask is_nonzero(Floats x) { return hn::Not(x == splat(0)); }
 
 HWY_INLINE Floats through_bf16(Floats x) {
-  return hn::BitCast(kF32, bf16_bits(x) & hn::Set(kU32, 0xffff'0000));
+  return choose(x == x, hn::BitCast(kF32, bf16_bits(x) & hn::Set(kU32, 0xffff'0000)), x);
 }
 
 HWY_INLINE Floats through_f16(Floats x) {

@@ -1,15 +1,13 @@
-// The f32 loop of each scalar function.
+// The f32 loop of each scalar function. The common ones are unrolled.
 
 #include "devices/cpu/simd/map.h"
 #include "devices/cpu/simd/maths_activations.h"
+#include "devices/cpu/simd/maths_logaddexp.h"
 #include "devices/cpu/simd/maths_trigonometry.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
 
 Loop apply_loop(Fn fn, DType dtype) {
-  // The chains in flight for the long functions that matter most. More would spill registers.
-  constexpr int kDeep = kLanes == 16 ? 4 : 2;
-
   if (dtype != DType::f32) return integer_loop(fn, dtype);
   switch (fn) {
     case Fn::neg: return unary<neg, 2>;
@@ -21,9 +19,9 @@ Loop apply_loop(Fn fn, DType dtype) {
     case Fn::trunc: return unary<trunc>;
     case Fn::sqrt: return unary<sqrt>;
     case Fn::rsqrt: return unary<rsqrt>;
-    case Fn::exp: return unary<exp, kDeep>;
+    case Fn::exp: return unary<exp, 2>;
     case Fn::expm1: return unary<expm1>;
-    case Fn::log: return unary<log, kDeep>;
+    case Fn::log: return unary<log, 2>;
     case Fn::log1p: return unary<log1p>;
     case Fn::log2: return unary<log2>;
     case Fn::log10: return unary<log10>;
@@ -35,15 +33,15 @@ Loop apply_loop(Fn fn, DType dtype) {
     case Fn::atan: return unary<atan>;
     case Fn::sinh: return unary<sinh>;
     case Fn::cosh: return unary<cosh>;
-    case Fn::tanh: return unary<tanh, kDeep>;
+    case Fn::tanh: return unary<tanh, 2>;
     case Fn::asinh: return unary<asinh>;
     case Fn::acosh: return unary<acosh>;
     case Fn::atanh: return unary<atanh>;
-    case Fn::erf: return unary<erf, kDeep>;
-    case Fn::sigmoid: return unary<sigmoid, kDeep>;
-    case Fn::silu: return unary<silu, kDeep>;
-    case Fn::gelu: return unary<gelu, kDeep>;
-    case Fn::gelu_tanh: return unary<gelu_tanh, kDeep>;
+    case Fn::erf: return unary<erf, 2>;
+    case Fn::sigmoid: return unary<sigmoid, 2>;
+    case Fn::silu: return unary<silu, 2>;
+    case Fn::gelu: return unary<gelu, 2>;
+    case Fn::gelu_tanh: return unary<gelu_tanh, 2>;
     case Fn::add: return binary<add, 2>;
     case Fn::sub: return binary<sub, 2>;
     case Fn::mul: return binary<mul, 2>;
@@ -55,7 +53,7 @@ Loop apply_loop(Fn fn, DType dtype) {
     case Fn::max: return binary<maximum, 2>;
     case Fn::atan2: return binary<called<atan2>>;
     case Fn::hypot: return binary<called<hypot>>;
-    case Fn::logaddexp: return binary<logaddexp, kDeep>;
+    case Fn::logaddexp: return binary<logaddexp, 2>;
     case Fn::copysign: return binary<copy_sign>;
     case Fn::equal: return binary<equal, 1, Bool>;
     case Fn::less: return binary<less, 1, Bool>;

@@ -13,7 +13,9 @@ struct Row {
   HWY_INLINE Row(const Block& block, int64_t row) : data(row_of<const T>(block, row)) {
     if constexpr (kRepeats) repeated = load_splat(data);
   }
-  HWY_INLINE Floats at(int64_t column) const { return kRepeats ? repeated : load(data + column); }
+  HWY_INLINE Floats at(int64_t column) const {
+    return kRepeats ? repeated : in_register(load(data + column));
+  }
   HWY_INLINE Floats first(int64_t count, int64_t column) const {
     return kRepeats ? repeated : load_first(count, data + column);
   }

@@ -50,16 +50,4 @@ HWY_INLINE Floats gelu(Floats x) {
   return choose(x < splat(0), x * splat(0), x) - tail;
 }
 
-/// max(a, b) + log(1 + e^-|a - b|), which is softplus when one of them is 0.
-HWY_INLINE Floats logaddexp(Floats a, Floats b) {
-  const Floats gap = hn::Or(a - b, splat(-0.0F));
-  // The gap between equal infinities is NaN, and counts as wide.
-  const ReducedExponent reduced(choose(gap > splat(kExpUnderflow), gap, splat(kExpUnderflow)));
-  const Floats e = times_power_of_two(reduced.mantissa(), reduced.n);
-  // log(1 + e) / e from 0 to 1
-  const Floats ratio = polynomial(e, 1.0F, -0.49999648F, 0.3332133F, -0.24857217F, 0.19153848F,
-                                  -0.13754188F, 0.07920883F, -0.0300683F, 0.0053654225F);
-  return mul_add(e, ratio, maximum(a, b));
-}
-
 }  // namespace pippin::cpu::PIPPIN_ISA

@@ -76,6 +76,13 @@ HWY_INLINE Floats times_power_of_two(Floats x, Floats n) {
 #endif
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// The lanes of `table` that the low four bits of `indices` name. Highway wants the others clear.
+HWY_INLINE Floats look_up(Floats table, Ints indices) {
+  return Floats{_mm512_permutexvar_ps(indices.raw, table.raw)};
+}
+#endif
+
 // Highway's Min and Max drop a NaN on x86. These are `Fn::min` and `Fn::max`, which keep it.
 HWY_INLINE Floats minimum(Floats a, Floats b) { return choose(hn::Or(a < b, hn::IsNaN(a)), a, b); }
 HWY_INLINE Floats maximum(Floats a, Floats b) { return choose(hn::Or(a > b, hn::IsNaN(a)), a, b); }
@@ -88,6 +95,14 @@ HWY_INLINE Floats at_most(Floats x, float limit) {
 HWY_INLINE Floats at_least(Floats x, float limit) {
   if constexpr (kHasF16) return hn::Max(splat(limit), x);
   return choose(x < splat(limit), splat(limit), x);
+}
+
+/// Keeps g++ from reading a value from memory again for each use, when loads are the scarcer.
+HWY_INLINE Floats in_register(Floats x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(x.raw));
+#endif
+  return x;
 }
 
 HWY_INLINE float sum_of(Floats x) { return hn::GetLane(hn::SumOfLanes(kF32, x)); }
@@ -132,17 +147,17 @@ HWY_INLINE Floats load_splat(const float* from) {
 
 HWY_INLINE void store(Floats x, float* to) { hn::StoreU(x, kF32, to); }
 
-/// The upper half of each lane is the nearest bf16.
+/// The upper half of each lane is the nearest bf16, unless the lane is NaN.
 HWY_INLINE auto bf16_bits(Floats x) {
   const auto bits = hn::BitCast(kU32, x);
-  const auto is_odd = hn::ShiftRight<16>(bits) & hn::Set(kU32, 1);
-  return hn::IfThenElse(hn::RebindMask(kU32, hn::IsNaN(x)), bits | hn::Set(kU32, 0x40'0000),
-                        bits + hn::Set(kU32, 0x7fff) + is_odd);
+  const auto is_odd = hn::TestBit(bits, hn::Set(kU32, 0x1'0000));
+  return bits + hn::IfThenElse(is_odd, hn::Set(kU32, 0x8000), hn::Set(kU32, 0x7fff));
 }
 
 HWY_INLINE void store(Floats x, BFloat16* to) {
-  hn::StoreU(hn::TruncateTo(kU16, hn::ShiftRight<16>(bf16_bits(x))), kU16,
-             reinterpret_cast<uint16_t*>(to));
+  const auto bits = hn::IfThenElse(hn::RebindMask(kU32, hn::IsNaN(x)),
+                                   hn::BitCast(kU32, x) | hn::Set(kU32, 0x40'0000), bf16_bits(x));
+  hn::StoreU(hn::TruncateTo(kU16, hn::ShiftRight<16>(bits)), kU16, reinterpret_cast<uint16_t*>(to));
 }
 
 /// Only if `kHasF16`.
