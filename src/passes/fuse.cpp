@@ -150,8 +150,10 @@ class Fuser {
     trace_users(node, kernel, entry);
     if (!entry.possible) return false;
 
-    const bool adds_rows =
-        needs_rows(node) || std::any_of(entry.views.begin(), entry.views.end(), is_row_slice);
+    const bool is_per_row =
+        !is_cheap_to_repeat(node) && node.dim(-1) == 1 && node.shape() != fusion.shape;
+    const bool adds_rows = needs_rows(node) || is_per_row ||
+                           std::any_of(entry.views.begin(), entry.views.end(), is_row_slice);
     const bool by_rows = fusion.by_rows || adds_rows;
     const bool fills =
         by_rows ? same_rows(node.shape(), fusion.shape) : node.shape() == fusion.shape;
