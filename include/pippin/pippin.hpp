@@ -1,8 +1,11 @@
 #pragma once
 
 // The whole C++ API.
+#include "pippin/array.h"
 #include "pippin/dtype.h"
 #include "pippin/error.h"
+#include "pippin/function.h"
 #include "pippin/model.h"
+#include "pippin/nn.h"
 #include "pippin/signature.h"
 #include "pippin/tensor.h"

@@ -166,4 +166,14 @@ nb::object numpy_dtype(DType dtype) {
   return adopt(PyArray_DescrFromType(kSpellings[static_cast<size_t>(dtype)].numpy));
 }
 
+DType dtype_from_numpy(nb::handle dtype) {
+  check(PyArray_DescrCheck(dtype.ptr()), "is not a dtype");
+  return dtype_of(as_descr(dtype));
+}
+
+bool is_array(nb::handle object) {
+  return PyArray_Check(object.ptr()) || PyArray_IsScalar(object.ptr(), Generic) ||
+         (!PyType_Check(object.ptr()) && is_dlpack(object));
+}
+
 }  // namespace pippin::python

@@ -40,5 +40,10 @@ class BorrowedArray {
 nb::object to_numpy(Tensor tensor);
 
 nb::object numpy_dtype(DType dtype);
+/// The reverse, for a `numpy.dtype`.
+DType dtype_from_numpy(nb::handle dtype);
+
+/// Whether it is a NumPy array or scalar, or a DLPack object.
+bool is_array(nb::handle object);
 
 }  // namespace pippin::python

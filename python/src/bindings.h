@@ -8,5 +8,9 @@ namespace pippin::python {
 
 /// `Model`, `load_file` and `load_onnx`.
 void bind_model(nanobind::module_& module);
+/// `Traced`, and the array functions as the submodule `ops`.
+void bind_traced(nanobind::module_& module);
+/// `TraceCache`, and `flatten` and `unflatten` for nests.
+void bind_function(nanobind::module_& module);
 
 }  // namespace pippin::python

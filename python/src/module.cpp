@@ -30,9 +30,13 @@ void bind_error(nb::module_& module) {
 }
 
 void bind(nb::module_& module) {
+  // Compiled functions live in globals, which Python need not free before it exits.
+  nb::set_leak_warnings(false);
   import_numpy();
   bind_error(module);
   bind_model(module);
+  bind_traced(module);
+  bind_function(module);
   module.def("isa", isa);
   module.def("version", version);
 }

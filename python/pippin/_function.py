@@ -1,0 +1,109 @@
+"""Compiling users' own array functions."""
+
+import enum
+import functools
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast, overload
+
+import numpy as np
+
+from pippin import _core
+from pippin._array import lift, wrap
+from pippin._core import Error
+from pippin._options import make_options
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# How many nestings and static values of its arguments a function keeps compiled.
+_STRUCTURES = 64
+
+
+class Function:
+    """A function of arrays, as `compile` returns it. Many threads may call it at once."""
+
+    def __init__(self, function: Callable[..., Any], options: _core.Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._cache_for = functools.lru_cache(_STRUCTURES)(lambda *_: _core.TraceCache(options))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not _core.is_tracing():
+            return _core.call(self, args, kwargs)
+        leaves, structure = _core.flatten((args, kwargs))
+        traced = [leaf if type(leaf) in (int, float) else wrap(lift(leaf)) for leaf in leaves]
+        args, kwargs = _core.unflatten(structure, traced)
+        return self._function(*args, **kwargs)
+
+    def kernels(self, /, *args: Any, **kwargs: Any) -> list[str]:
+        """One description for each kernel that a call with these arguments runs, in order."""
+        return _core.kernels(self, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<pippin.Function of {self._function!r}>"
+
+    def _trace(
+        self, by_place: Hashable, by_name: Hashable, leaves: list[_core.Traced]
+    ) -> tuple[list[_core.Traced], Hashable]:
+        """Called by the core, with the arguments' structures. Returns the results, flattened."""
+        structure = (tuple, None, (by_place, by_name or (dict, (), ())))
+        args, kwargs = _core.unflatten(structure, [wrap(leaf) for leaf in leaves])
+        results, nesting = _core.flatten(self._function(*args, **kwargs))
+        return [lift(result) for result in results], nesting
+
+
+def is_static(value: object) -> bool:
+    """Called by the core, for what is neither an array, a number, a nest nor a plainer constant."""
+    functions = types.FunctionType | types.BuiltinFunctionType | Function
+    return isinstance(value, np.dtype | enum.Enum | bytes | functions)
+
+
+@overload
+def compile(
+    function: Callable[..., Any], /, *, devices: str | None = None, threads: int | None = None
+) -> Function: ...
+@overload
+def compile(
+    *, devices: str | None = None, threads: int | None = None
+) -> Callable[[Callable[..., Any]], Function]: ...
+def compile(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    devices: str | None = None,
+    threads: int | None = None,
+) -> Function | Callable[[Callable[..., Any]], Function]:
+    """Makes a function of arrays run as fused kernels. Also a decorator, with or without options.
+
+    The function runs only to be traced, once for each combination of its arguments' ranks and
+    types. It takes and returns arrays, ints and floats, in any nest of tuples, lists and dicts.
+    Bools, strings and `None` are static: each value has a trace of its own. Arrays that the
+    function captures are copied when it is traced.
+
+    Args:
+        devices: as for `load`.
+        threads: by default, one for each physical core that this process may use.
+    """
+    options = make_options(devices=devices, precision=None, threads=threads, function=None)
+    _core.TraceCache(options)  # Reports a bad option now, and not at the first call.
+
+    def decorate(function: Callable[..., Any]) -> Function:
+        if not callable(function):
+            raise Error(f"compile takes a function, not {function!r}")
+        return Function(function, options)
+
+    return decorate if function is None else decorate(function)
+
+
+_DEFAULTS = make_options(devices=None, precision=None, threads=None, function=None)
+
+
+def array_function(function: _F) -> _F:
+    """Lets a function of traced arrays be called outside a trace, where it is compiled alone."""
+    compiled = Function(function, _DEFAULTS)
+
+    @functools.wraps(function)
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        return (function if _core.is_tracing() else compiled)(*args, **kwargs)
+
+    return cast(_F, dispatch)

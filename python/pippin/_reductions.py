@@ -1,0 +1,86 @@
+"""Reductions and matrix products. float16 and bfloat16 accumulate in float32, and round once."""
+
+from pippin._array import Array, ArrayLike, Axes, apply, reduce
+from pippin._dtypes import DTypeLike
+from pippin._elementwise import astype
+from pippin._function import array_function
+
+
+@array_function
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """Integers and bools give 64 bits, unless `dtype` says otherwise."""
+    return _accumulate("sum", x, axis, dtype, keepdims)
+
+
+@array_function
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+) -> Array:
+    """Integers and bools give 64 bits, unless `dtype` says otherwise."""
+    return _accumulate("prod", x, axis, dtype, keepdims)
+
+
+@array_function
+def min(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+    return reduce("min", x, axis, keepdims)
+
+
+@array_function
+def max(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+    return reduce("max", x, axis, keepdims)
+
+
+@array_function
+def mean(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+    return reduce("mean", x, axis, keepdims)
+
+
+@array_function
+def any(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+    return reduce("any", x, axis, keepdims)
+
+
+@array_function
+def all(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
+    return reduce("all", x, axis, keepdims)
+
+
+@array_function
+def var(
+    x: ArrayLike, /, axis: Axes | None = None, *, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """The squared deviations are divided by their count less `correction`."""
+    return reduce("var", x, axis, keepdims, correction)
+
+
+@array_function
+def std(
+    x: ArrayLike, /, axis: Axes | None = None, *, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """The squared deviations are divided by their count less `correction`."""
+    return reduce("std", x, axis, keepdims, correction)
+
+
+@array_function
+def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    return apply("matmul", x1, x2)
+
+
+def _accumulate(
+    name: str, x: ArrayLike, axis: Axes | None, dtype: DTypeLike | None, keepdims: bool
+) -> Array:
+    if dtype is None:
+        return reduce(name, x, axis, keepdims)
+    return reduce(name, astype(x, dtype), axis, keepdims).astype(dtype)

@@ -1,0 +1,151 @@
+// Traced arrays and their functions, one for one. The package gives them their Python manners.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/trace.h"
+#include "arrays.h"
+#include "bindings.h"
+#include "pippin/nn.h"
+
+namespace pippin::python {
+namespace {
+
+using Arrays = std::vector<Array>;
+using AxisList = std::vector<int64_t>;
+using Optional = std::optional<Array>;
+
+template <class... Parameters>
+using Table = std::initializer_list<std::pair<const char*, Array (*)(Parameters...)>>;
+
+const Table<const Array&> kUnary = {
+    {"abs", abs}, {"sign", sign}, {"square", square}, {"floor", floor}, {"ceil", ceil},
+    {"round", round}, {"trunc", trunc}, {"sqrt", sqrt}, {"rsqrt", rsqrt}, {"exp", exp},
+    {"expm1", expm1}, {"log", log}, {"log1p", log1p}, {"log2", log2}, {"log10", log10},
+    {"sin", sin}, {"cos", cos}, {"tan", tan}, {"asin", asin}, {"acos", acos}, {"atan", atan},
+    {"sinh", sinh}, {"cosh", cosh}, {"tanh", tanh}, {"asinh", asinh}, {"acosh", acosh},
+    {"atanh", atanh}, {"erf", erf}, {"sigmoid", sigmoid}, {"isnan", isnan}, {"isinf", isinf},
+    {"isfinite", isfinite}, {"signbit", signbit},
+    {"negative", operator- },
+     {"bitwise_invert", operator~},
+      {"relu", nn::relu},
+      {"silu", nn::silu},
+      {"gelu", nn::gelu},
+      {"gelu_tanh", nn::gelu_tanh}};
+
+const Table<const Array&, const Array&> kBinary = {
+    {"pow", pow}, {"floor_divide", floor_divide}, {"minimum", minimum}, {"maximum", maximum},
+    {"atan2", atan2}, {"hypot", hypot}, {"logaddexp", logaddexp}, {"copysign", copysign},
+    {"matmul", matmul},
+    {"add", operator+ },
+     {"subtract", operator- },
+      {"multiply", operator* },
+       {"divide", operator/ },
+        {"remainder", operator% },
+         {"bitwise_and", operator& },
+          {"bitwise_or", operator| },
+           {"bitwise_xor", operator^ },
+            {"bitwise_left_shift", operator<< },
+             {"bitwise_right_shift", operator>> },
+              {"equal", operator== },
+               {"not_equal", operator!= },
+                {"less", operator<},
+                 {"less_equal", operator<= },
+                  {"greater", operator> }, {"greater_equal", operator>= } };
+
+const Table<const Array&, const AxisSet&, bool> kReductions = {
+    {"sum", sum}, {"prod", prod}, {"min", min},  {"max", max},
+    {"any", any}, {"all", all},   {"mean", mean}};
+
+const Table<const Array&, const AxisSet&, bool, const Array&> kSpreads = {{"var", var},
+                                                                          {"std", stddev}};
+
+const Table<const Array&, const AxisList&> kWithAxes = {
+    {"permute_dims", permute_dims}, {"expand_dims", expand_dims}, {"squeeze", squeeze}};
+
+const Table<const Array&, const Arrays&> kWithShape = {{"reshape", reshape},
+                                                       {"broadcast_to", broadcast_to}};
+
+const Table<const Arrays&, int64_t> kJoins = {{"concat", concat}, {"stack", stack}};
+
+const Table<const Array&, const Arrays&, const nn::NormOptions&> kNorms = {
+    {"rms_norm", nn::rms_norm}, {"layer_norm", nn::layer_norm}};
+
+/// A Python number becomes a number, and anything else a constant.
+Array lift(nb::handle object) {
+  if (PyBool_Check(object.ptr())) return object.is(Py_True);
+  if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (PyLong_CheckExact(object.ptr())) return nb::cast<int64_t>(object);
+  return Array(within("a constant", [&] { return BorrowedArray::for_reading(object); }).view());
+}
+
+void bind_layers(nb::module_& ops) {
+  ops.def("softmax", nn::softmax);
+  ops.def("linear", nn::linear, nb::arg(), nb::arg(), nb::arg().none());
+  for (const auto& [name, norm] : kNorms) {
+    ops.def(
+        name,
+        [norm = norm](const Array& x, const Arrays& shape, const Optional& weight,
+                      const Optional& bias,
+                      double epsilon) { return norm(x, shape, {weight, bias, epsilon}); },
+        nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
+  }
+  ops.def(
+      "scaled_dot_product_attention",
+      [](const Array& query, const Array& key, const Array& value, const Optional& mask,
+         bool is_causal, const Optional& scale, bool grouped) {
+        return nn::scaled_dot_product_attention(query, key, value,
+                                                {mask, is_causal, scale, grouped});
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
+}
+
+void bind_ops(nb::module_ ops) {
+  const auto bind = [&](const auto& table) {
+    for (const auto& [name, function] : table) ops.def(name, function);
+  };
+  bind(kUnary);
+  bind(kBinary);
+  bind(kReductions);
+  bind(kSpreads);
+  bind(kWithAxes);
+  bind(kWithShape);
+  bind(kJoins);
+  ops.def("astype",
+          [](const Array& x, nb::handle dtype) { return astype(x, dtype_from_numpy(dtype)); });
+  ops.def("where", where);
+  ops.def("clip", clip, nb::arg(), nb::arg().none(), nb::arg().none());
+  ops.def("full", [](const Arrays& shape, const Array& fill) { return full(shape, fill); });
+  ops.def(
+      "arange",
+      [](const Array& start, const Array& stop, const Array& step, nb::handle dtype) {
+        return arange(start, stop, step,
+                      dtype.is_none() ? std::nullopt : std::optional(dtype_from_numpy(dtype)));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  ops.def("moveaxis", moveaxis);
+  ops.def("flip", flip);
+  ops.def("slice", slice, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
+  ops.def("take", take);
+  ops.def("unstack", unstack);
+  bind_layers(ops);
+}
+
+}  // namespace
+
+void bind_traced(nb::module_& module) {
+  nb::class_<AxisSet>(module, "AxisSet").def(nb::init<>()).def(nb::init<AxisList>());
+  nb::class_<Array>(module, "Traced")
+      .def(nb::init<const Array&>())
+      .def_prop_ro("dtype", [](const Array& x) { return numpy_dtype(x.dtype()); })
+      .def_prop_ro("ndim", &Array::rank)
+      .def("_is_number", &Array::is_number)
+      .def("_sizes", &Array::shape)
+      .def("__bool__", &Array::operator bool)
+      .def("_as_int", &Array::operator int64_t)
+      .def("__float__", &Array::operator double);
+  module.def("lift", lift);
+  bind_ops(module.def_submodule("ops"));
+}
+
+}  // namespace pippin::python

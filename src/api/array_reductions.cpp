@@ -1,0 +1,106 @@
+// Reductions and products of traced arrays.
+
+#include "api/promotion.h"
+#include "ops/ops.h"
+
+namespace pippin {
+namespace {
+
+Array accumulated(std::string_view name, Reduction kind, const Array& x, const AxisSet& axes,
+                  bool keep_dims) {
+  return record(name, {x}, [&] {
+    using enum DType;
+    const DType given = promoted({x});
+    const bool is_unsigned = given == u8 || given == u16 || given == u32 || given == u64;
+    const DType dtype = is_float(given) ? given : is_unsigned ? u64 : i64;
+    return rounded(reduce(kind, value_as(x, dtype), listed(axes, x), KeepDims{keep_dims}), dtype);
+  });
+}
+
+/// The graph reduces only numbers, so bools go as bytes.
+Array extreme(Reduction kind, const Array& x, DType dtype, const AxisSet& axes, bool keep_dims) {
+  const Value value = value_as(x, dtype);
+  const Value numbers = dtype == DType::boolean ? cast(value, DType::u8) : value;
+  const Value result = reduce(kind, numbers, listed(axes, x), KeepDims{keep_dims});
+  return exact(cast(result, value.dtype()), dtype);
+}
+
+Dim count_over(Value x, const std::vector<int64_t>& axes) {
+  return element_count(permuted(x.shape(), sorted_axes(x, axes)));
+}
+
+Array extreme_element(std::string_view name, Reduction kind, const Array& x, const AxisSet& axes,
+                      bool keep_dims) {
+  return record(name, {x}, [&] {
+    const Value value = Trace::current().value_of(x);
+    value.graph().require({1, Requirement::Relation::at_most, count_over(value, listed(axes, x)),
+                           "there are no elements to choose from"});
+    return extreme(kind, x, promoted({x}), axes, keep_dims);
+  });
+}
+
+/// Unrounded, so that its root rounds only once.
+Value variance(const Array& x, const AxisSet& axes, bool keep_dims, const Array& correction) {
+  const std::vector<int64_t> over = listed(axes, x);
+  const Value value = value_as(x, floating(promoted({x})));
+  const Value deviation = value - mean(value, over, KeepDims::yes);
+  const Array freedom = maximum(Trace::current().number(count_over(value, over)) - correction, 0);
+  return reduce(Reduction::sum, deviation * deviation, over, KeepDims{keep_dims}) /
+         value_as(freedom, value.dtype());
+}
+
+}  // namespace
+
+Array sum(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return accumulated("sum", Reduction::sum, x, axes, keep_dims);
+}
+
+Array prod(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return accumulated("prod", Reduction::product, x, axes, keep_dims);
+}
+
+Array min(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return extreme_element("min", Reduction::min, x, axes, keep_dims);
+}
+
+Array max(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return extreme_element("max", Reduction::max, x, axes, keep_dims);
+}
+
+Array any(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return record("any", {x},
+                [&] { return extreme(Reduction::max, x, DType::boolean, axes, keep_dims); });
+}
+
+Array all(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return record("all", {x},
+                [&] { return extreme(Reduction::min, x, DType::boolean, axes, keep_dims); });
+}
+
+Array mean(const Array& x, const AxisSet& axes, bool keep_dims) {
+  return record("mean", {x}, [&] {
+    const DType dtype = floating(promoted({x}));
+    return rounded(mean(value_as(x, dtype), listed(axes, x), KeepDims{keep_dims}), dtype);
+  });
+}
+
+Array var(const Array& x, const AxisSet& axes, bool keep_dims, const Array& correction) {
+  return record("var", {x}, [&] {
+    return rounded(variance(x, axes, keep_dims, correction), floating(promoted({x})));
+  });
+}
+
+Array stddev(const Array& x, const AxisSet& axes, bool keep_dims, const Array& correction) {
+  return record("std", {x}, [&] {
+    return rounded(sqrt(variance(x, axes, keep_dims, correction)), floating(promoted({x})));
+  });
+}
+
+Array matmul(const Array& a, const Array& b) {
+  return record("matmul", {a, b}, [&] {
+    const DType dtype = promoted({a, b});
+    return rounded(matmul(value_as(a, dtype), value_as(b, dtype)), dtype);
+  });
+}
+
+}  // namespace pippin

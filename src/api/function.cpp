@@ -1,0 +1,124 @@
+#include "pippin/function.h"
+
+#include <algorithm>
+
+#include "api/specialise.h"
+#include "api/trace_cache.h"
+
+namespace pippin {
+namespace {
+
+/// "rows: max, subtract, exp, sum, divide", with the ops in the user's words and each named once.
+std::string description_of(const Step& step) {
+  std::vector<std::string> ops;
+  for (const auto& origin : step.origins ? *step.origins : Origins()) {
+    if (std::ranges::count(ops, origin->type) == 0) ops.push_back(origin->type);
+  }
+  return ops.empty() ? std::string(step.kernel) : text("{}: {}", step.kernel, joined(ops));
+}
+
+/// What an executable takes: a call's arguments, and then some sizes.
+struct Inputs {
+  Inputs(const TracedCall& call, const std::vector<Dim>& formulas) : views(call.inputs) {
+    for (const Dim& formula : formulas) sizes.push_back(formula.evaluate(call.sizes));
+    for (const int64_t& size : sizes) views.emplace_back(&size, DType::i64, Extents());
+  }
+
+  std::vector<int64_t> sizes;
+  std::vector<TensorView> views;
+};
+
+}  // namespace
+
+std::vector<Tensor> CompiledTrace::run(const TracedCall& call) const {
+  return executable ? executable->run(Inputs(call, sizes).views) : std::vector<Tensor>();
+}
+
+void CompiledTrace::run(const TracedCall& call, std::span<const TensorView> results) const {
+  const size_t count = trace->graph().outputs().size();
+  check(results.size() == count, "the function has {} results, but was given {} buffers", count,
+        results.size());
+  if (executable) executable->run(Inputs(call, sizes).views, results);
+}
+
+std::vector<std::string> CompiledTrace::kernels(const TracedCall& call) const {
+  if (!executable) return {};
+  const Inputs inputs(call, sizes);
+  std::vector<TensorView> results;  // A schedule doesn't depend on addresses.
+  for (const Extents& shape : executable->output_shapes(inputs.views)) {
+    results.emplace_back(nullptr, executable->outputs[results.size()].dtype, shape);
+  }
+  const Schedule schedule = executable->compiled->bind({call.sizes, inputs.views, results, {}});
+  std::vector<std::string> descriptions;
+  for (const Step& step : schedule.steps) descriptions.push_back(description_of(step));
+  return descriptions;
+}
+
+TraceCache::TraceCache(const Options& options) : settings_(options) {
+  check(options.function.empty(), "only a Core ML package has functions to choose from");
+  if (options.precision.value_or(Precision::declared) != Precision::declared) {
+    throw Error("a compiled function has no choice of precision", "convert arrays with astype");
+  }
+  settings_.compile.precision = Precision::declared;
+}
+
+std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
+                                                      const Function::Body& body) {
+  CompiledTrace wanted;
+  for (const auto& entry : call.sizes) wanted.is_one.push_back(entry.second == 1);
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+      const bool is_alike = (*entry)->is_one == wanted.is_one;
+      if ((wanted.trace && !is_alike) || !(*entry)->trace->covers(call)) continue;
+      if (is_alike) {
+        entries_.splice(entries_.begin(), entries_, entry);
+        return *entry;
+      }
+      wanted.trace = (*entry)->trace;
+    }
+  }
+
+  if (!wanted.trace) wanted.trace = Trace::of(body, call);
+  if (const Graph& graph = wanted.trace->graph(); !graph.outputs().empty()) {
+    ImportedModel model{with_sizes_as_inputs(specialise(graph, call.sizes), wanted.sizes)};
+    wanted.executable =
+        std::make_unique<Executable>("", std::move(model), *settings_.device, settings_.compile);
+  }
+
+  std::shared_ptr<const CompiledTrace> evicted;  // Destroyed after the lock is released.
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() == kCapacity) {
+    evicted = std::move(entries_.back());
+    entries_.pop_back();
+  }
+  return entries_.emplace_front(std::make_shared<CompiledTrace>(std::move(wanted)));
+}
+
+Function::Function(Body body, const Options& options)
+    : body_(std::make_shared<Body>(std::move(body))),
+      cache_(std::make_shared<TraceCache>(options)) {
+  check(*body_ != nullptr, "there is no function to compile");
+}
+
+std::vector<Tensor> Function::run(const std::vector<Argument>& arguments) const {
+  const TracedCall call(arguments);
+  return cache_->find(call, *body_)->run(call);
+}
+
+void Function::run(const std::vector<Argument>& arguments,
+                   const std::vector<TensorView>& results) const {
+  const TracedCall call(arguments);
+  cache_->find(call, *body_)->run(call, results);
+}
+
+std::vector<std::string> Function::kernels(const std::vector<Argument>& arguments) const {
+  const TracedCall call(arguments);
+  return cache_->find(call, *body_)->kernels(call);
+}
+
+void detail::check_argument_count(size_t taken, size_t given) {
+  check(taken == given, "the function takes {} arguments, but was given {}", taken, given);
+}
+
+}  // namespace pippin

@@ -1,0 +1,128 @@
+#include "pippin/nn.h"
+
+#include "api/promotion.h"
+#include "ops/ops.h"
+
+namespace pippin::nn {
+namespace {
+
+using Normalise = Value (*)(Value x, const std::vector<int64_t>& axes, double epsilon);
+
+std::vector<Array> present(std::initializer_list<std::optional<Array>> operands) {
+  std::vector<Array> arrays;
+  for (const auto& operand : operands) {
+    if (operand) arrays.push_back(*operand);
+  }
+  return arrays;
+}
+
+Array activated(std::string_view name, const Array& x,
+                const std::function<Value(Value)>& activate) {
+  return record(name, {x}, [&] {
+    const DType dtype = floating(promoted({x}));
+    return rounded(activate(value_as(x, dtype)), dtype);
+  });
+}
+
+Array normalised(std::string_view name, Normalise normalise, const Array& x,
+                 const std::vector<Array>& sizes, const NormOptions& options) {
+  const std::vector<Array> operands = present({x, options.weight, options.bias});
+  return record(name, operands, [&] {
+    const DType dtype = floating(promoted(operands));
+    Value y = value_as(x, dtype);
+    const Shape shape = Trace::current().shape_of(sizes);
+    const std::string problem = text("the last axes do not have the sizes {}", shape);
+    check(!shape.empty() && std::ssize(shape) <= y.rank(), "{}", problem);
+    std::vector<int64_t> axes;
+    for (const Dim& size : shape) {
+      axes.push_back(std::ssize(axes) - std::ssize(shape));
+      y.graph().require({y.dim(axes.back()), Requirement::Relation::equal, size, problem});
+    }
+    y = normalise(y, axes, options.epsilon);
+    if (options.weight) y = y * value_as(*options.weight, dtype);
+    return rounded(options.bias ? y + value_as(*options.bias, dtype) : y, dtype);
+  });
+}
+
+/// Repeats each head of `x` until it has as many as `query`.
+Array with_heads_of(const Array& query, const Array& x) {
+  const Value value = Trace::current().value_of(x);
+  const Dim heads = Trace::current().value_of(query).dim(-3);
+  const Dim group = floor_div(heads, value.dim(-3));
+  value.graph().require({group * value.dim(-3), Requirement::Relation::equal, heads,
+                         "the query's heads are not a multiple of the others'"});
+  Shape repeated = value.shape();
+  repeated.insert(repeated.end() - 2, group);
+  Shape merged = value.shape();
+  merged[value.axis(-3)] = heads;
+  return exact(reshape(broadcast_to(unsqueeze(value, {-3}), repeated), merged), x.dtype());
+}
+
+/// What is added to the scores, if anything.
+std::optional<Array> score_bias(const Array& query, const Array& key,
+                                const AttentionOptions& options) {
+  std::optional<Array> bias = options.mask;
+  if (bias && bias->dtype() == DType::boolean) bias = where(*bias, 0.0, -HUGE_VAL);
+  if (!options.is_causal) return bias;
+  const Array is_visible = arange(0, key.size(-2)) <= expand_dims(arange(0, query.size(-2)), {1});
+  return where(is_visible, bias.value_or(0.0), -HUGE_VAL);
+}
+
+}  // namespace
+
+Array relu(const Array& x) {
+  return record("relu", {x}, [&] { return maximum(x, 0); });
+}
+
+Array silu(const Array& x) {
+  return activated("silu", x, [](Value v) { return apply(Fn::silu, v); });
+}
+
+Array gelu(const Array& x) {
+  return activated("gelu", x, [](Value v) { return apply(Fn::gelu, v); });
+}
+
+Array gelu_tanh(const Array& x) {
+  return activated("gelu", x, [](Value v) { return apply(Fn::gelu_tanh, v); });
+}
+
+Array softmax(const Array& x, int64_t axis) {
+  return activated("softmax", x, [&](Value v) { return pippin::softmax(v, axis); });
+}
+
+Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
+  const std::vector<Array> operands = present({x, weight, bias});
+  return record("linear", operands, [&] {
+    const DType dtype = promoted(operands);
+    const Value w = value_as(weight, dtype);
+    const Value y = matmul(value_as(x, dtype), w.rank() == 1 ? w : transpose(w));
+    return rounded(bias ? y + value_as(*bias, dtype) : y, dtype);
+  });
+}
+
+Array rms_norm(const Array& x, const std::vector<Array>& shape, const NormOptions& options) {
+  return normalised("rms_norm", pippin::rms_norm, x, shape, options);
+}
+
+Array layer_norm(const Array& x, const std::vector<Array>& shape, const NormOptions& options) {
+  return normalised("layer_norm", pippin::layer_norm, x, shape, options);
+}
+
+Array scaled_dot_product_attention(const Array& query, const Array& key, const Array& value,
+                                   const AttentionOptions& options) {
+  return record("scaled_dot_product_attention", present({query, key, value, options.mask}), [&] {
+    const DType dtype = floating(promoted({query, key, value}));
+    const auto shared = [&](const Array& x) {
+      return value_as(options.grouped ? with_heads_of(query, x) : x, dtype);
+    };
+    // The op's own scale is fixed, and this one may change from call to call.
+    const Array scale = options.scale ? *options.scale : rsqrt(query.size(-1));
+    const Value q = value_as(query, dtype) * value_as(scale, widened(dtype));
+    const Value k = shared(key);
+    const Value v = shared(value);
+    const std::optional<Array> bias = score_bias(query, key, options);
+    return rounded(attention(q, k, v, bias ? value_as(*bias, q.dtype()) : Value(), 1), dtype);
+  });
+}
+
+}  // namespace pippin::nn

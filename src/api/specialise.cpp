@@ -1,0 +1,108 @@
+#include "api/specialise.h"
+
+#include "ops/norms.h"
+#include "ops/sources.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace pippin {
+namespace {
+
+using Substitution = std::map<std::string, Dim>;
+
+/// Classes of sizes that are equal, each led by its simplest member.
+class EqualSizes {
+ public:
+  Dim leader(Dim size) const {
+    for (auto next = leaders_.find(to_string(size)); next != leaders_.end();
+         next = leaders_.find(to_string(size))) {
+      size = next->second;
+    }
+    return size;
+  }
+
+  void join(const Dim& a, const Dim& b) {
+    Dim kept = leader(a);
+    Dim joining = leader(b);
+    if (complexity(joining) < complexity(kept)) std::swap(kept, joining);
+    if (kept != joining) leaders_.emplace(to_string(joining), kept);
+  }
+
+ private:
+  static int complexity(const Dim& size) {
+    return size.is_constant() ? 0 : size.as_symbol() ? 1 : 2;
+  }
+
+  std::map<std::string, Dim> leaders_;
+};
+
+Substitution substitution_for(const Graph& graph, const Bindings& sizes) {
+  using enum Requirement::Relation;
+  EqualSizes classes;
+  for (const auto& [symbol, size] : sizes) {
+    if (size == 1) classes.join(Dim::symbol(symbol), 1);
+  }
+  for (const Requirement& fact : graph.requirements()) {
+    // Whether a longer formula is 1 may differ between the calls that this graph is for.
+    const Dim left = classes.leader(fact.left);
+    const bool is_plain = left.is_constant() || left.as_symbol();
+    const bool fills = fact.relation == broadcasts_to && is_plain && left != 1;
+    if (fills || fact.relation == equal) classes.join(fact.right, left);
+  }
+  Substitution substitution;
+  for (const auto& entry : sizes) {
+    substitution.emplace(entry.first, classes.leader(Dim::symbol(entry.first)));
+  }
+  return substitution;
+}
+
+Op substituted(const Op& op, const Substitution& substitution) {
+  const Op copy = op.clone();
+  for (const Attribute& attribute : copy.attributes()) {
+    std::span<Dim> dims;
+    if (const auto* dim = std::get_if<Dim*>(&attribute.field)) dims = {*dim, 1};
+    if (const auto* shape = std::get_if<Shape*>(&attribute.field)) dims = **shape;
+    if (const auto* type = std::get_if<Type*>(&attribute.field)) dims = (*type)->shape;
+    for (Dim& dim : dims) dim = dim.substituted(substitution);
+  }
+  return copy;
+}
+
+/// Whether it is a norm whose decomposition divides by a varying size.
+bool hides_a_size(Value value) {
+  const auto* rms = value.as<RmsNorm>();
+  const auto* layer = value.as<LayerNorm>();
+  return (rms || layer) && !static_extents(permuted(value.shape(), rms ? rms->axes : layer->axes));
+}
+
+}  // namespace
+
+Graph specialise(const Graph& graph, const Bindings& sizes) {
+  const Substitution substitution = substitution_for(graph, sizes);
+  Graph result;
+  for (Requirement fact : graph.requirements()) {
+    fact.left = fact.left.substituted(substitution);
+    fact.right = fact.right.substituted(substitution);
+    result.require(std::move(fact));
+  }
+  const auto copy_of = [&](Value value) { return result.nodes()[value->id]; };
+  for (const Value node : graph.nodes()) {
+    std::vector<Value> operands;
+    for (const Value operand : node->operands) operands.push_back(copy_of(operand));
+    result.set_origins(node->origins);
+    result.add(substituted(node->op, substitution), std::move(operands));
+  }
+  for (const Output& output : graph.outputs()) result.output(output.name, copy_of(output.value));
+  return result;
+}
+
+Graph with_sizes_as_inputs(Graph graph, std::vector<Dim>& formulas) {
+  graph = expand(std::move(graph), [](Value value) { return !hides_a_size(value); });
+  return rewrite(graph, [&](Value value) -> Value {
+    if (!value.as<Dims>() || value->op.is_fixed()) return {};
+    formulas.push_back(value.as<Dims>()->values.front());
+    return value.graph().input(text("size {}", formulas.size()), value.type());
+  });
+}
+
+}  // namespace pippin

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace pippin {
+
+/// The graph for calls that meet its requirements and have sizes of 1 just where `sizes` has.
+///
+/// For those it is settled which axes broadcast, so sizes that meet must be equal, and get one
+/// symbol or one constant. That lets the fuser, which needs proof, see that shapes agree.
+Graph specialise(const Graph& graph, const Bindings& sizes);
+
+/// Turns each varying size that the graph computes with, such as the count in a mean, into a new
+/// last input, which needs no kernel to fill it in. Their formulas are appended to `formulas`.
+Graph with_sizes_as_inputs(Graph graph, std::vector<Dim>& formulas);
+
+}  // namespace pippin

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "api/options.h"
+#include "api/trace.h"
+
+namespace pippin {
+
+/// A trace, compiled for the calls whose arguments broadcast in one way.
+struct CompiledTrace {
+  std::vector<Tensor> run(const TracedCall& call) const;
+  void run(const TracedCall& call, std::span<const TensorView> results) const;
+  std::vector<std::string> kernels(const TracedCall& call) const;
+
+  std::shared_ptr<const Trace> trace;
+  std::unique_ptr<const Executable> executable;  ///< Null for a function that returns nothing.
+  /// What the executable takes after the arguments.
+  std::vector<Dim> sizes;
+  /// For each symbol, whether it is 1 in the calls that this serves.
+  std::vector<bool> is_one;
+};
+
+/// The recent traces of one function, compiled. Safe to use from many threads.
+class TraceCache {
+ public:
+  /// The most compiled traces that are kept. Each holds its arenas and its packed weights.
+  static constexpr size_t kCapacity = 64;
+
+  explicit TraceCache(const Options& options);
+
+  /// Traces `body` and compiles, as far as is needed. No lock is held meanwhile.
+  std::shared_ptr<const CompiledTrace> find(const TracedCall& call, const Function::Body& body);
+
+ private:
+  Settings settings_;
+  std::mutex mutex_;
+  std::list<std::shared_ptr<const CompiledTrace>> entries_;  // The latest first.
+};
+
+}  // namespace pippin
