@@ -9,7 +9,8 @@ def main() -> None:
     print(resnet.coreml_file("f16"))
     for workload in WORKLOADS:
         for file in dict.fromkeys(contender.file for contender in workload.contenders):
-            print(file())
+            if file().exists():
+                print(file())
         workload.expected()
 
 

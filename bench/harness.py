@@ -17,6 +17,9 @@ from bench.workloads import Contender, Workload
 # caches that another process has just used, don't move the median.
 TURN_SECONDS = 0.5
 
+# Where compilers keep their work between processes. MLX uses the folder for temporary files.
+_CACHE_VARIABLES = ("PIPPIN_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TMPDIR")
+
 
 @dataclass
 class Trial:
@@ -26,6 +29,7 @@ class Trial:
     load: float
     first_run: float
     error: float
+    kernels: int | None
     samples: list[float] = field(default_factory=list)
     peak_resident_bytes: int = 0
 
@@ -52,6 +56,7 @@ def compare(workload: Workload, threads: int) -> Comparison:
     """A contender that fails is recorded as a failure, and the others carry on."""
     comparison = Comparison(workload, threads)
     inputs, expected = workload.inputs(), workload.expected()
+    stream = workload.stream() if workload.stream else [inputs]
     files = {contender: contender.file() for contender in workload.contenders}
 
     @contextlib.contextmanager
@@ -67,10 +72,14 @@ def compare(workload: Workload, threads: int) -> Comparison:
         workers = {}
         for contender, path in files.items():
             empty_cache = stack.enter_context(tempfile.TemporaryDirectory())
-            worker = Worker(contender.runtime, {"PIPPIN_CACHE_DIR": empty_cache})
+            worker = Worker(contender.runtime, dict.fromkeys(_CACHE_VARIABLES, empty_cache))
             workers[contender] = stack.enter_context(worker)
             with step(contender, "loading"):
                 comparison.trials[contender] = _start(worker, path, threads, inputs, expected)
+                if workload.stream:
+                    comparison.trials[contender].first_run = worker.call(Session.sample, stream, 0)[
+                        0
+                    ]
 
         for index in range(workload.rounds):
             comparison.peaks.append(peak.measure(threads))
@@ -78,7 +87,7 @@ def compare(workload: Workload, threads: int) -> Comparison:
             for contender, trial in list(comparison.trials.items())[:: -1 if index % 2 else 1]:
                 with step(contender, f"round {index + 1} of {workload.rounds}"):
                     worker = workers[contender]
-                    trial.samples += worker.call(Session.sample, inputs, TURN_SECONDS)
+                    trial.samples += worker.call(Session.sample, stream, TURN_SECONDS)
                     trial.peak_resident_bytes = worker.call(Session.peak_resident_bytes)
     return comparison
 
@@ -88,7 +97,8 @@ def _start(worker: Worker, path: Path, threads: int, inputs: Inputs, expected: A
     _read_into_page_cache(path)
     load = worker.call(Session.load, path, threads)
     output, first_run = worker.call(Session.run, inputs)
-    return Trial(version, load, first_run, relative_error(output, expected))
+    kernels = worker.call(Session.count_kernels, path, inputs)
+    return Trial(version, load, first_run, relative_error(output, expected), kernels)
 
 
 def _read_into_page_cache(model: Path) -> None:

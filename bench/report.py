@@ -18,7 +18,9 @@ class Row:
     relative_error: float | None  # None if the output isn't finite
     share_of_peak: float
     load_ms: float
+    first_run_ms: float
     start_up_ms: float
+    kernels: int | None
     peak_resident_mb: float
     samples_ms: list[float]
 
@@ -52,7 +54,9 @@ def summarise(comparison: Comparison) -> Report:
             relative_error=trial.error if math.isfinite(trial.error) else None,
             share_of_peak=gflop / trial.median / peak.gflops,
             load_ms=1e3 * trial.load,
+            first_run_ms=1e3 * trial.first_run,
             start_up_ms=1e3 * trial.start_up,
+            kernels=trial.kernels,
             peak_resident_mb=trial.peak_resident_bytes / 1e6,
             samples_ms=[1e3 * sample for sample in trial.samples],
         )
@@ -71,29 +75,36 @@ def summarise(comparison: Comparison) -> Report:
 
 def format_report(report: Report) -> str:
     peak = report.peak
+    work = f"{report.gflop:,.1f} GFLOP in f32, " if report.gflop else ""
     title = (
-        f"{report.workload}: {report.gflop:,.1f} GFLOP in f32, threads: {report.threads}\n"
+        f"{report.workload}: {work}threads: {report.threads}\n"
         f"peak: {peak.gflops:.0f} GFLOP/s with {peak.isa} ({report.median_peak_gflops:.0f} in the "
         f"median round), {peak.gigabytes_per_second:.0f} GB/s from memory"
     )
-    header = ["Contender", "Median", "Speed", "Error", "Of peak", "Load", "Start-up", "Peak RSS"]
-    table = format_table(header, [_cells(row) for row in report.rows], text_columns=1)
+    header = ["Contender", "Median", "Speed", "Error"]
+    header += ["Of peak", "Load", "Start-up"] if report.gflop else ["Kernels", "First call"]
+    header += ["Peak RSS"]
+    rows = [[_cells(row)[column] for column in header] for row in report.rows]
     failures = [f"{name} failed: {why}" for name, why in report.failures.items()]
-    return "\n\n".join([title, table, *failures]) + "\n"
+    return "\n\n".join([title, format_table(header, rows, text_columns=1), *failures]) + "\n"
 
 
-def _cells(row: Row) -> list[str]:
-    return [
-        f"{row.contender} {row.version}",
-        _duration(row.median_ms),
-        "-" if row.speed is None else f"{row.speed:.2f}x",
-        "not finite" if row.relative_error is None else f"{row.relative_error:.1e}",
-        f"{row.share_of_peak:.0%}",
-        _duration(row.load_ms),
-        _duration(row.start_up_ms),
-        f"{row.peak_resident_mb:,.0f} MB",
-    ]
+def _cells(row: Row) -> dict[str, str]:
+    return {
+        "Contender": f"{row.contender} {row.version}",
+        "Median": _duration(row.median_ms),
+        "Speed": "-" if row.speed is None else f"{row.speed:.2f}x",
+        "Error": "not finite" if row.relative_error is None else f"{row.relative_error:.1e}",
+        "Of peak": f"{row.share_of_peak:.0%}",
+        "Load": _duration(row.load_ms),
+        "Start-up": _duration(row.start_up_ms),
+        "Kernels": "-" if row.kernels is None else str(row.kernels),
+        "First call": _duration(row.first_run_ms),
+        "Peak RSS": f"{row.peak_resident_mb:,.0f} MB",
+    }
 
 
 def _duration(milliseconds: float) -> str:
-    return f"{milliseconds / 1e3:.2f} s" if abs(milliseconds) >= 1e3 else f"{milliseconds:.1f} ms"
+    if abs(milliseconds) >= 1e3:
+        return f"{milliseconds / 1e3:.2f} s"
+    return f"{milliseconds:.2f} ms" if abs(milliseconds) >= 0.1 else f"{1e3 * milliseconds:.1f} us"

@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -60,12 +60,16 @@ class Session:
         output = self._run(inputs)
         return output, time.perf_counter() - start
 
-    def sample(self, inputs: Inputs, seconds: float) -> list[float]:
-        """Times runs, back to back, until they add up to `seconds`."""
+    def count_kernels(self, path: Path, inputs: Inputs) -> int | None:
+        count = getattr(importlib.import_module(self._module), "count_kernels", None)
+        return int(count(path, inputs)) if count else None
+
+    def sample(self, stream: Sequence[Inputs], seconds: float) -> list[float]:
+        """Times passes over the stream, back to back, until they add up to `seconds`."""
         samples: list[float] = []
         deadline = time.perf_counter() + seconds
         while not samples or time.perf_counter() < deadline:
-            samples.append(self.run(inputs)[1])
+            samples.append(sum(self.run(inputs)[1] for inputs in stream))
         return samples
 
     def peak_resident_bytes(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.arrays import Array, Inputs
-from bench.networks import decoder, minilm, resnet
+from bench.networks import decoder, expressions, minilm, resnet
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,29 @@ class Contender:
 @dataclass(frozen=True)
 class Workload:
     name: str
-    flops: int
+    flops: int  # 0 for work that is not measured by its arithmetic
     inputs: Callable[[], Inputs]
     expected: Callable[[], Array]
     rounds: int
     contenders: tuple[Contender, ...]
+    # If set, a sample is one pass over these, and `inputs` serves only to measure the error.
+    stream: Callable[[], list[Inputs]] | None = None
+
+
+def _fused(expression: expressions.Expression) -> Workload:
+    contenders = [
+        Contender("pippin.expression", expression.file),
+        Contender("pytorch.expression", expression.file),
+        Contender("pytorch.compiled", expression.file, "torch.compile"),
+    ]
+    if expression.function is expressions.gate:
+        contenders += [
+            Contender("mlx", expression.file, "eager"),
+            Contender("mlx.compiled", expression.file, "compiled"),
+        ]
+    return Workload(
+        expression.name, 0, expression.inputs, expression.expected, 4, tuple(contenders)
+    )
 
 
 WORKLOADS = (
@@ -53,7 +71,7 @@ WORKLOADS = (
     ),
     Workload(
         "minilm",
-        minilm.FLOPS,
+        minilm.flops(minilm.TOKENS),
         minilm.inputs,
         minilm.expected,
         rounds=8,
@@ -63,6 +81,20 @@ WORKLOADS = (
             Contender("openvino", minilm.fixed_onnx_file, "fixed shapes"),
             Contender("pytorch.minilm", minilm.pytorch_file),
         ),
+    ),
+    Workload(
+        "minilm-stream",
+        sum(map(minilm.flops, minilm.STREAM_LENGTHS)),
+        minilm.inputs,
+        minilm.expected,
+        rounds=4,
+        contenders=(
+            Contender("pippin", minilm.onnx_file),
+            Contender("onnxruntime", minilm.onnx_file),
+            Contender("openvino", minilm.onnx_file),
+            Contender("pytorch.minilm", minilm.pytorch_file),
+        ),
+        stream=minilm.stream,
     ),
     Workload(
         "resnet18",
@@ -79,4 +111,5 @@ WORKLOADS = (
             Contender("ncnn", resnet.ncnn_file),
         ),
     ),
+    *map(_fused, expressions.EXPRESSIONS),
 )

@@ -11,11 +11,15 @@ from bench.cache import cached
 TOKENS = 128
 LAYERS, WIDTH, HIDDEN = 6, 384, 1536
 
-# Two for each multiply-add of the linear layers and of attention.
-FLOPS = 2 * LAYERS * TOKENS * WIDTH * (4 * WIDTH + 2 * HIDDEN + 2 * TOKENS)
+STREAM_LENGTHS: list[int] = np.random.default_rng(0).integers(8, 257, 100).tolist()
 
 # BERT's vocabulary: special and unused tokens come first, and padding is 0.
 _WORDS = range(1000, 30522)
+
+
+def flops(tokens: int) -> int:
+    """Two for each multiply-add of the linear layers and of attention."""
+    return 2 * LAYERS * tokens * WIDTH * (4 * WIDTH + 2 * HIDDEN + 2 * tokens)
 
 
 def inputs(lengths: Sequence[int] = (TOKENS,)) -> Inputs:
@@ -23,6 +27,11 @@ def inputs(lengths: Sequence[int] = (TOKENS,)) -> Inputs:
     mask = (np.arange(max(lengths)) < np.array(lengths)[:, np.newaxis]).astype(np.int64)
     words = np.random.default_rng(0).integers(_WORDS.start, _WORDS.stop, mask.shape)
     return {"input_ids": words * mask, "attention_mask": mask, "token_type_ids": 0 * mask}
+
+
+def stream() -> list[Inputs]:
+    """Sentences one at a time, with more lengths than a runtime is likely to keep plans for."""
+    return [inputs([length]) for length in STREAM_LENGTHS]
 
 
 def expected() -> Array:

@@ -4,11 +4,28 @@ Each imports its library at the top, so that importing isn't counted as loading,
 
     describe() -> str                       its version, for the report
     load(path: Path, threads: int) -> Run   the model, ready to compute in f32
+    count_kernels(path, inputs) -> int      optional: how many kernels a run takes
 """
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from bench.arrays import Array, Inputs
 
+_T = TypeVar("_T")
+
 Run = Callable[[Inputs], Array]
 """Runs a loaded model and returns its first output."""
+
+
+def converted_once(convert: Callable[[Array], _T]) -> Callable[[Inputs], list[_T]]:
+    """Keeps the conversion of inputs, which a library's own users don't pay, out of later runs."""
+    latest: tuple[Inputs, list[_T]] = {}, []
+
+    def converted(inputs: Inputs) -> list[_T]:
+        nonlocal latest
+        if inputs is not latest[0]:
+            latest = inputs, [convert(array) for array in inputs.values()]
+        return latest[1]
+
+    return converted
