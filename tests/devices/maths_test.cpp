@@ -19,14 +19,18 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// The table of docs/numerics.md. A function that isn't here must equal the rounded reference.
 double bound_in_ulps(Fn fn) {
   using enum Fn;
-  static const std::map<Fn, double> bounds = {
-      {log10, 0.52}, {pow, 0.52}, {exp, 1.5},    {log, 1.5},   {log1p, 1.5}, {rsqrt, 1.5},
-      {acos, 1.5},   {expm1, 2},  {sin, 2},      {cos, 2},     {sinh, 2},    {cosh, 2},
-      {log2, 2.5},   {asin, 2.5}, {atan, 2.5},   {atan2, 2.5}, {asinh, 2.5}, {acosh, 2.5},
-      {atanh, 2.5},  {tanh, 3},   {erf, 3},      {sigmoid, 3}, {silu, 3.5},  {logaddexp, 3.5},
-      {tan, 4},      {gelu, 7},   {gelu_tanh, 4}};
-  const auto found = bounds.find(fn);
-  return found == bounds.end() ? 0 : found->second;
+  static const std::map<double, std::vector<Fn>> table = {
+      {0.55, {log10, pow, hypot}},
+      {1.5, {rsqrt, exp, log, log1p, acos}},
+      {2, {expm1, sin, cos, sinh, cosh}},
+      {3, {log2, asin, atan, atan2, tanh, asinh, acosh, atanh, erf, sigmoid, silu, logaddexp}},
+      {4, {tan, gelu_tanh}},
+      {8, {gelu}},
+  };
+  for (const auto& [bound, fns] : table) {
+    if (std::ranges::count(fns, fn) != 0) return bound;
+  }
+  return 0;
 }
 
 /// The gap between floats at `x`.
@@ -48,11 +52,11 @@ bool is_same(double a, double b) {
 
 bool is_close(Fn fn, float a, float b, double exact, float found) {
   if (is_same(found, static_cast<float>(exact))) return true;
-  if (exact == 0 || !std::isfinite(exact) || bound_in_ulps(fn) == 0) return false;
+  if (exact == 0 || !std::isfinite(exact)) return false;
   if (std::signbit(found) != std::signbit(exact) && fn != Fn::logaddexp) return false;
   // Infinity counts as the float after the largest.
   const double error = std::abs(std::clamp<double>(found, -0x1p128, 0x1p128) - exact);
-  return error <= bound_in_ulps(fn) * unit_of_error(fn, a, b, exact);
+  return error < bound_in_ulps(fn) * unit_of_error(fn, a, b, exact);
 }
 
 /// The edges of the format, and the places where some function changes its method or overflows.

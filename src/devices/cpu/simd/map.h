@@ -24,8 +24,7 @@ struct Row {
   Floats repeated = hn::Zero(kF32);
 };
 
-/// Takes `kUnroll` vectors at a time, which gives a long chain of arithmetic others to overlap
-/// with.
+/// Takes `kUnroll` vectors at a time. Two keep a processor busy, and more only grow the code.
 template <auto kFunction, int kUnroll, class To, class... Rows>
 HWY_INLINE void map_row(To* out, int64_t columns, Rows... rows) {
   int64_t column = 0;

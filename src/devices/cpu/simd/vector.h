@@ -107,7 +107,7 @@ HWY_INLINE Floats in_register(Floats x) {
 
 HWY_INLINE float sum_of(Floats x) { return hn::GetLane(hn::SumOfLanes(kF32, x)); }
 
-// Loads widen to f32, and stores round to nearest. No address need be aligned.
+// Loads cast to f32, and stores cast from it, as `convert` does. No address need be aligned.
 
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kF32, from); }
 
