@@ -47,6 +47,7 @@ class Fuser {
     for (const Output& output : graph.outputs()) state(output.value).is_output = true;
     find_users();
     find_epilogue_chains();
+    find_row_statistics();
   }
 
   std::vector<Fusion> run() {
@@ -66,6 +67,8 @@ class Fuser {
     bool is_output = false;
     /// An anchor, or an elementwise op that is the only user of a node in such a chain.
     bool in_chain = false;
+    /// A row reduction, or elementwise arithmetic on one: a statistic of each row.
+    bool is_per_row = false;
     /// Kernels are numbered from the last to run.
     int kernel = kNone;
     /// For a view that is in no kernel: the first kernel to read it.
@@ -103,6 +106,18 @@ class Fuser {
           node->op.flags().elementwise
               ? std::any_of(node->operands.begin(), node->operands.end(), continues)
               : rules_.can_anchor(node, {});
+    }
+  }
+
+  void find_row_statistics() {
+    for (const Value node : graph_.nodes()) {
+      const auto continues = [&](Value operand) {
+        return state(operand).is_per_row && operand.shape() == node.shape();
+      };
+      state(node).is_per_row =
+          node->op.flags().elementwise
+              ? std::any_of(node->operands.begin(), node->operands.end(), continues)
+              : is_row_reduction(node);
     }
   }
 
@@ -150,9 +165,7 @@ class Fuser {
     trace_users(node, kernel, entry);
     if (!entry.possible) return false;
 
-    const bool is_per_row =
-        !is_cheap_to_repeat(node) && node.dim(-1) == 1 && node.shape() != fusion.shape;
-    const bool adds_rows = needs_rows(node) || is_per_row ||
+    const bool adds_rows = needs_rows(node) || state(node).is_per_row ||
                            std::any_of(entry.views.begin(), entry.views.end(), is_row_slice);
     const bool by_rows = fusion.by_rows || adds_rows;
     const bool fills =

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/ops.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -19,12 +21,172 @@ Value reduce_along_rows(Value value) {
   }
   order.insert(order.end(), op->axes.begin(), op->axes.end());
   rows.push_back(element_count(permuted(x.shape(), op->axes)));
-  return reshape(reduce(op->kind, reshape(transpose(x, order), rows), {-1}, KeepDims::yes),
-                 value.shape());
+  const Value reduced = reduce(op->kind, reshape(transpose(x, order), rows), {-1}, KeepDims::yes);
+  return reshape(reduced, value.shape());
 }
+
+/// Each node's users, with a null one for each output that it is.
+std::vector<std::vector<Value>> uses_of(const Graph& graph) {
+  std::vector<std::vector<Value>> uses = users_of(graph);
+  for (const Output& output : graph.outputs()) uses[output.value->id].emplace_back();
+  return uses;
+}
+
+/// Turns the two halves of one matmul's result into two matmuls, each on half of the weights. The
+/// pair can then share an epilogue, in which a gate's halves meet without being stored.
+class GateSplitter {
+ public:
+  explicit GateSplitter(const Graph& graph) : uses_(uses_of(graph)) {}
+
+  Value operator()(Value source, Graph& graph, std::vector<Value> operands) const {
+    if (!is_half(source) || !comes_from_matmul(source.operand(0))) {
+      return graph.add(source->op, std::move(operands));
+    }
+    return part_of(source.operand(0), operands[0], *source.as<Slice>());
+  }
+
+ private:
+  static constexpr int kMaxChain = 8;
+
+  static bool is_columns(Value value) {
+    const auto* op = value.as<Slice>();
+    return op && op->axis == value.rank() - 1 && op->size * 2 == value.operand(0).dim(-1);
+  }
+
+  bool is_half(Value value) const {
+    if (!is_columns(value)) return false;
+    const std::vector<Value>& halves = uses_[value.operand(0)->id];
+    return halves.size() == 2 && is_columns(halves[0]) && is_columns(halves[1]);
+  }
+
+  /// Whether `value` is a matmul, or follows from one by elementwise ops that nothing else uses.
+  bool comes_from_matmul(Value value, int depth = 0) const {
+    if (value.as<MatMul>()) return true;
+    return depth < kMaxChain && value->op.flags().elementwise &&
+           std::any_of(
+               value->operands.begin(), value->operands.end(),
+               [&](Value operand) {
+                 return is_link(value, operand) && comes_from_matmul(operand, depth + 1);
+               });
+  }
+
+  bool is_link(Value user, Value operand) const {
+    return uses_[operand->id].size() == 1 && operand.shape() == user.shape();
+  }
+
+  static Value columns_of(Value x, Slice slice) {
+    if (x.rank() == 0 || x.dim(-1) == 1) return x;
+    if (is_widening(x)) return widen(columns_of(x.operand(0), slice));
+    Shape shape = x.shape();
+    shape.back() = slice.size * 2;
+    slice.axis = x.rank() - 1;
+    return x.graph().add(slice, {broadcast_to(x, shape)});
+  }
+
+  /// Computes part of `copy`, the new graph's copy of `source`.
+  Value part_of(Value source, Value copy, const Slice& slice) const {
+    std::vector<Value> operands = copy->operands;
+    for (size_t i = source.as<MatMul>() ? 1 : 0; i < operands.size(); ++i) {
+      const Value operand = source.operand(i);
+      const bool continues =
+          !source.as<MatMul>() && is_link(source, operand) && comes_from_matmul(operand);
+      operands[i] =
+          continues ? part_of(operand, operands[i], slice) : columns_of(operands[i], slice);
+    }
+    copy.graph().set_origins(source->origins);
+    return copy.graph().add(copy->op, std::move(operands));
+  }
+
+  std::vector<std::vector<Value>> uses_;
+};
+
+/// Moves the views that stand between two elementwise ops up to the operands of the first, which
+/// leaves the two adjacent: `exp(x + y).T * z` becomes `exp(x.T + y.T) * z`.
+class ViewHoister {
+ public:
+  explicit ViewHoister(const Graph& graph) : views_(graph.size()) {
+    const std::vector<std::vector<Value>> uses = uses_of(graph);
+    const std::vector<bool> can_take = nodes_that_can_take_views(graph);
+    for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+      const std::vector<Value>& users = uses[(*node)->id];
+      if (!can_take[(*node)->id] || users.empty()) continue;
+      const std::vector<Value> wanted = wanted_by(users[0], uses);
+      const auto agrees = [&](Value user) { return wanted_by(user, uses) == wanted; };
+      if (!wanted.empty() && wanted.size() <= kMaxViews &&
+          wanted[0].operand(0).shape() == node->shape() &&
+          std::all_of(users.begin(), users.end(), agrees)) {
+        views_[(*node)->id] = wanted;
+      }
+    }
+  }
+
+  Value operator()(Value source, Graph& graph, std::vector<Value> operands) const {
+    const std::vector<Value>& views = views_[source->id];
+    if (source->op.is_view()) {
+      if (!views_[source.operand(0)->id].empty()) return operands[0];
+      return viewed(graph.add(source->op, std::move(operands)), views);
+    }
+    if (views.empty()) return graph.add(source->op, std::move(operands));
+
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!views_[source.operand(i)->id].empty() || operands[i].rank() == 0) continue;
+      operands[i] = viewed(broadcast_to(operands[i], source.shape()), views);
+    }
+    return broadcast_to(graph.add(source->op, std::move(operands)), views.back().shape());
+  }
+
+ private:
+  static constexpr size_t kMaxViews = 8;
+
+  static bool is_movable(Value node) {
+    return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>();
+  }
+
+  /// An op that follows from a product or a reduction stays as it is, to be fused with that.
+  static std::vector<bool> nodes_that_can_take_views(const Graph& graph) {
+    std::vector<bool> is_attached(graph.size());
+    std::vector<bool> can_take(graph.size());
+    for (const Value node : graph.nodes()) {
+      const auto attached = [&](Value operand) { return is_attached[operand->id]; };
+      const bool is_elementwise = node->op.flags().elementwise;
+      is_attached[node->id] =
+          node.as<MatMul>() || node.as<Conv>() || node.as<Reduce>() ||
+          (is_elementwise && std::any_of(node->operands.begin(), node->operands.end(), attached));
+      can_take[node->id] = is_elementwise ? !is_attached[node->id]
+                                          : is_movable(node) && can_take[node.operand(0)->id];
+    }
+    return can_take;
+  }
+
+  /// The views through which `user` would like to see its operands, first to last.
+  std::vector<Value> wanted_by(Value user, const std::vector<std::vector<Value>>& uses) const {
+    if (!user) return {};
+    std::vector<Value> views = views_[user->id];
+    if (!is_movable(user)) return views;
+    const auto can_fuse = [](Value next) {
+      return next && (next->op.flags().elementwise || next.as<Reduce>());
+    };
+    if (views.empty() && std::none_of(uses[user->id].begin(), uses[user->id].end(), can_fuse))
+      return {};
+    views.insert(views.begin(), user);
+    return views;
+  }
+
+  static Value viewed(Value x, std::span<const Value> views) {
+    for (const Value view : views) x = x.graph().add(view->op, {x});
+    return x;
+  }
+
+  /// By node: the views that its copy is to have applied already.
+  std::vector<std::vector<Value>> views_;
+};
 
 }  // namespace
 
-Graph prepare_fusion(const Graph& graph) { return rewrite(graph, reduce_along_rows); }
+Graph prepare_fusion(const Graph& source) {
+  Graph graph = rewrite(source, reduce_along_rows);
+  graph = rebuild(graph, GateSplitter(graph));
+  return rebuild(graph, ViewHoister(graph));
+}
 
 }  // namespace pippin

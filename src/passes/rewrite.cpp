@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include <algorithm>
 #include <set>
 
 namespace pippin {
@@ -43,7 +44,7 @@ void inherit_origins(Value replaced, Value replacement) {
   for (const int id : matched) graph.add_origins(replacement, graph.nodes()[id]->origins);
 }
 
-Graph copy(const Graph& source, const Rule& rule) {
+Graph copy(const Graph& source, const Builder& builder) {
   Graph result;
   for (const Requirement& requirement : source.requirements()) result.require(requirement);
   const std::vector<bool> needed = needed_nodes(source);
@@ -53,12 +54,7 @@ Graph copy(const Graph& source, const Rule& rule) {
     std::vector<Value> operands;
     for (const Value operand : node->operands) operands.push_back(copies[operand->id]);
     result.set_origins(node->origins);
-    Value& value = copies[node->id];
-    value = result.add(node->op, std::move(operands));
-    const Value replacement = rule ? rule(value) : Value();
-    if (!replacement || replacement == value) continue;
-    inherit_origins(value, replacement);
-    value = replacement;
+    copies[node->id] = builder(node, result, std::move(operands));
   }
   for (const Output& output : source.outputs())
     result.output(output.name, copies[output.value->id]);
@@ -66,17 +62,38 @@ Graph copy(const Graph& source, const Rule& rule) {
   return result;
 }
 
+Value copy_node(Value source, Graph& graph, std::vector<Value> operands) {
+  return graph.add(source->op, std::move(operands));
+}
+
+Builder applying(const Rule& rule) {
+  return [&rule](Value source, Graph& graph, std::vector<Value> operands) {
+    const Value value = copy_node(source, graph, std::move(operands));
+    const Value replacement = rule(value);
+    if (!replacement || replacement == value) return value;
+    inherit_origins(value, replacement);
+    return replacement;
+  };
+}
+
 }  // namespace
 
-Graph rewrite(const Graph& source, const Rule& rule) { return copy(copy(source, rule), nullptr); }
+Graph rebuild(const Graph& source, const Builder& builder) {
+  Graph graph = copy(source, builder);
+  const std::vector<bool> needed = needed_nodes(graph);
+  if (std::find(needed.begin(), needed.end(), false) == needed.end()) return graph;
+  return copy(graph, copy_node);
+}
+
+Graph rewrite(const Graph& source, const Rule& rule) { return rebuild(source, applying(rule)); }
 
 Graph rewrite_fully(Graph graph, const Rule& rule) {
   for (bool changed = true; std::exchange(changed, false);) {
-    graph = copy(graph, [&](Value value) {
-      const Value replacement = rule(value);
-      changed |= replacement && replacement != value;
-      return replacement;
-    });
+    graph = copy(graph, applying([&](Value value) {
+                   const Value replacement = rule(value);
+                   changed |= replacement && replacement != value;
+                   return replacement;
+                 }));
   }
   return graph;
 }

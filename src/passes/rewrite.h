@@ -15,6 +15,13 @@ using Rule = std::function<Value(Value)>;
 /// output needs are dropped, inputs excepted.
 Graph rewrite(const Graph& source, const Rule& rule);
 
+/// Adds to `graph` the counterpart of a source node, given the counterparts of its operands.
+using Builder = std::function<Value(Value source, Graph& graph, std::vector<Value> operands)>;
+
+/// Copies `source` through `builder`, for a pass that has analysed it beforehand. Nodes that no
+/// output needs are dropped.
+Graph rebuild(const Graph& source, const Builder& builder);
+
 /// Applies `rule` over and over, until it replaces nothing.
 Graph rewrite_fully(Graph graph, const Rule& rule);
 

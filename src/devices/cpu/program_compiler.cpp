@@ -230,15 +230,17 @@ class Translator {
   std::unordered_map<int, Operand> targets_;
 };
 
-bool is_strided(const Space::Access& access) { return access.step() != 0 && access.step() != 1; }
+/// Whether some place is contiguous down the columns rather than along the rows.
+bool is_crossed(const Space& space) {
+  return std::any_of(space.accesses.begin(), space.accesses.end(), [](const Space::Access& access) {
+    return access.pitch() == 1 && access.step() != 0 && access.step() != 1;
+  });
+}
 
 /// A program with no instructions yet, whose tiles may be cut anywhere.
 TileProgram pointwise_tiling(Space space, int64_t widest) {
-  const bool is_crossed = std::any_of(
-      space.accesses.begin(), space.accesses.end(),
-      [](const Space::Access& access) { return is_strided(access) && access.pitch() == 1; });
   const int64_t columns =
-      std::clamp<int64_t>(space.columns, 1, is_crossed ? kCrossedColumns : widest);
+      std::clamp<int64_t>(space.columns, 1, is_crossed(space) ? kCrossedColumns : widest);
   const int64_t rows = std::clamp<int64_t>(space.row_shape.back(), 1, kTileElements / columns);
   return {std::move(space), rows, columns};
 }
@@ -285,8 +287,10 @@ TileProgram compile_program(const Fusion& fusion, const ProgramSetting& setting)
       // The space has one column, which stands for whole rows.
       shape[shape.size() - 1] = 1;
       Space space = space_of(shape, places, setting.order, false);
-      const int64_t rows = std::min(space.row_shape.back(), 2 * kTileElements / widest);
-      return TileProgram{std::move(space), std::max<int64_t>(rows, 1), 1};
+      const int64_t fewest = is_crossed(space) ? kMaxLanes : 1;  // A cache line of each column.
+      const int64_t rows =
+          std::min(space.row_shape.back(), std::max(2 * kTileElements / widest, fewest));
+      return TileProgram{std::move(space), rows, 1};
     }
     if (!fusion.anchors.empty()) {
       return pointwise_tiling(space_of(shape, places, setting.order, false),
