@@ -110,20 +110,33 @@ void add_inspect(CLI::App& app) {
   print_report_of(command, [model, options] { return inspect(*model, options->function); });
 }
 
+void add_timing(CLI::App& command, TimingRequest& request) {
+  add_model(command, request.model, request.options);
+  add_inputs(command, request.inputs);
+  repeatable(add_option(
+      command, "--shape", "[NAME=]1x128", "The shape of a dynamic input",
+      [&request](const std::string& word) { request.shapes.push_back(parse_shape(word)); }));
+  add_option(command, "--runs", "COUNT", "By default, about a second's worth",
+             set_count(request.runs, 1));
+  add_compile_options(command, request.options);
+}
+
 void add_bench(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("bench", "Time a model, on given or random inputs");
   const auto request = std::make_shared<BenchmarkRequest>();
-  add_model(command, request->model, request->options);
-  add_inputs(command, request->inputs);
-  repeatable(add_option(
-      command, "--shape", "[NAME=]1x128", "The shape of a dynamic input",
-      [request](const std::string& word) { request->shapes.push_back(parse_shape(word)); }));
-  add_option(command, "--runs", "COUNT", "By default, about a second's worth",
-             set_count(request->runs, 1));
+  add_timing(command, *request);
   repeatable(add_option(command, "--devices", "NAME", "auto, cpu or reference; a trial for each",
                         append(request->devices)));
-  add_compile_options(command, request->options);
   print_report_of(command, [request] { return benchmark(*request, print_progress); });
+}
+
+void add_profile(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("profile", "Time each kernel and source op of a model");
+  const auto request = std::make_shared<ProfileRequest>();
+  add_timing(command, *request);
+  add_option(command, "--devices", "NAME", "auto, cpu or reference", set(request->options.devices));
+  add_option(command, "--trace", "FILE", "Save a trace for Perfetto", set(request->trace));
+  print_report_of(command, [request] { return profile(*request); });
 }
 
 int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
@@ -145,6 +158,7 @@ int run_command_line(int argc, char** argv) {
   add_run(app);
   add_inspect(app);
   add_bench(app);
+  add_profile(app);
   try {
     app.parse(argc, argv);
     return 0;

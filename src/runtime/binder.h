@@ -58,6 +58,8 @@ class Binder {
   /// Arena memory that lasts until the last kernel that reads it: this one, if it holds no value.
   Place allocate(DType dtype, const Extents& shape, const Axes& order);
 
+  /// Notes bytes that the next step reads from memory that is not a value's place.
+  void count_traffic(int64_t bytes) { traffic_ += bytes; }
   void add(Step step);
   /// Does nothing if the two are the same.
   void copy(const Place& from, const Place& to);

@@ -7,21 +7,13 @@
 #include <vector>
 
 #include "api/plan.h"
-#include "pippin/model.h"
-#include "tools/inputs.h"
+#include "tools/timing.h"
 
 namespace pippin {
 
-struct BenchmarkRequest {
-  std::filesystem::path model;
-  Options options;
+struct BenchmarkRequest : TimingRequest {
   /// A trial for each. With none, one trial on `options.devices`.
   std::vector<std::string> devices;
-  /// As `read_inputs` takes them. Inputs that aren't given are random.
-  std::vector<std::string> inputs;
-  std::vector<NamedShape> shapes;
-  /// How many runs to time after the first. 0 means about a second's worth.
-  int runs = 0;
 };
 
 struct Trial {

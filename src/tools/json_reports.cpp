@@ -68,6 +68,22 @@ Json trial_json(const Trial& trial) {
           {"finite", trial.finite}};
 }
 
+Json measurement_json(const Measurement& measured, Json row = Json::object()) {
+  row.update({{"kernel", or_null(measured.kernel)},
+              {"steps", measured.steps},
+              {"ms", measured.ms},
+              {"gflops_per_s", measured.gflops_per_s()},
+              {"gb_per_s", measured.gb_per_s()}});
+  return row;
+}
+
+Json step_json(const Profile& profile, const ProfiledStep& step) {
+  const auto name = [&](size_t op) { return profile.ops[op].name; };
+  Json row = measurement_json(step, {{"ops", array_of(step.ops, name)}});
+  row.erase("steps");
+  return row;
+}
+
 }  // namespace
 
 std::string as_json(const RunReport& report) {
@@ -94,6 +110,38 @@ std::string as_json(const BenchmarkReport& report) {
                {"isa", report.isa},
                {"input_shapes", shapes},
                {"trials", array_of(report.trials, trial_json)}});
+}
+
+std::string as_json(const Profile& profile) {
+  const auto kernel_json = [](const Measurement& kernel) { return measurement_json(kernel); };
+  const auto op_json = [](const ProfiledOp& op) {
+    return measurement_json(
+        op, {{"operator", op.type}, {"name", op.name}, {"fused_into", or_null(op.fused_into)}});
+  };
+  return dump(
+      {{"package", profile.model.string()},
+       {"isa", profile.isa},
+       {"runs", profile.runs},
+       {"total_ms", profile.total_ms},
+       {"kernels", array_of(profile.kernels, kernel_json)},
+       {"steps", array_of(profile.steps,
+                          [&](const ProfiledStep& step) { return step_json(profile, step); })},
+       {"ops", array_of(profile.ops, op_json)}});
+}
+
+std::string as_trace(const Profile& profile) {
+  const auto event = [&](const ProfiledStep& step) {
+    return Json{{"name", step.ops.empty() ? step.kernel
+                                          : step.kernel + " " + profile.ops[step.ops[0]].name},
+                {"cat", step.kernel},
+                {"ph", "X"},
+                {"pid", 1},
+                {"tid", 1},
+                {"ts", step.start_ms * 1000},
+                {"dur", step.last_ms * 1000},
+                {"args", step_json(profile, step)}};
+  };
+  return dump({{"traceEvents", array_of(profile.steps, event)}, {"displayTimeUnit", "ms"}});
 }
 
 }  // namespace pippin

@@ -7,6 +7,7 @@
 
 #include "tools/benchmark.h"
 #include "tools/inspection.h"
+#include "tools/profile.h"
 #include "tools/run.h"
 
 namespace pippin {
@@ -14,11 +15,16 @@ namespace pippin {
 std::string as_text(const RunReport& report);
 std::string as_text(const Inspection& inspection);
 std::string as_text(const BenchmarkReport& report);
+std::string as_text(const Profile& profile);
 
 /// A number that isn't finite becomes null.
 std::string as_json(const RunReport& report);
 std::string as_json(const Inspection& inspection);
 std::string as_json(const BenchmarkReport& report);
+std::string as_json(const Profile& profile);
+
+/// The last run, in the Trace Event format that Perfetto opens.
+std::string as_trace(const Profile& profile);
 
 constexpr std::string_view name_of(Pixels pixels) {
   switch (pixels) {

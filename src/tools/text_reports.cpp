@@ -105,4 +105,33 @@ std::string as_text(const BenchmarkReport& report) {
          section("Trials", trials);
 }
 
+std::string as_text(const Profile& profile) {
+  constexpr size_t kListedOps = 20;
+  const auto add_row = [&](Table& table, const Measurement& measured,
+                           std::vector<std::string> cells) {
+    cells.insert(cells.begin(),
+                 {milliseconds(measured.ms), text("{:.1f}%", 100 * measured.ms / profile.total_ms),
+                  text("{:.1f}", measured.gflops_per_s()), text("{:.1f}", measured.gb_per_s()),
+                  measured.kernel});
+    table.add(std::move(cells));
+  };
+  Table kernels(">>>><>");
+  kernels.add({"time", "share", "GFLOP/s", "GB/s", "kernel", "steps"});
+  for (const Measurement& kernel : profile.kernels)
+    add_row(kernels, kernel, {std::to_string(kernel.steps)});
+
+  std::vector<ProfiledOp> slowest = profile.ops;
+  std::erase_if(slowest, [](const ProfiledOp& op) { return op.steps == 0; });
+  std::ranges::stable_sort(slowest, std::greater(), &ProfiledOp::ms);
+  slowest.resize(std::min(slowest.size(), kListedOps));
+  Table ops(">>>><<<");
+  ops.add({"time", "share", "GFLOP/s", "GB/s", "kernel", "op", "name"});
+  for (const ProfiledOp& op : slowest) add_row(ops, op, {op.type, op.name});
+
+  return text("{} ({}): {} in {} steps, by the medians of {} runs\n", profile.model.string(),
+              profile.isa, milliseconds(profile.total_ms), profile.steps.size(), profile.runs) +
+         section("By kernel", kernels) +
+         section("Slowest source ops, with what is fused into them", ops);
+}
+
 }  // namespace pippin

@@ -25,6 +25,7 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   const auto& [machine, binder, fusion, packed] = binding;
   if (const auto found = packed.find(product->id); found != packed.end()) {
     const auto& [packing, data] = found->second;
+    binder.count_traffic(packing.bytes());
     return {packing, machine.kernels.dot(packing.dtype), data.get(), {}};
   }
 
