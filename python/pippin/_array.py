@@ -71,7 +71,8 @@ def whole(value: SupportsIndex) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise Error(f"expected an int, but found {value!r}") from None
+        hint = "\nhint: pass it as a Python int" if isinstance(value, Array) else ""
+        raise Error(f"expected an int, but found {value!r}{hint}") from None
     if not -(2**63) <= number < 2**63:
         raise Error(f"{number} does not fit in 64 bits")
     return number
@@ -82,12 +83,17 @@ def lift_size(size: SupportsIndex) -> _core.Traced:
     return size if isinstance(size, _core.Traced) else lift(whole(size))
 
 
+def _listed(some: Axes) -> Sequence[SupportsIndex]:
+    plain: Axes = some.tolist() if isinstance(some, np.ndarray) else some
+    return plain if isinstance(plain, Sequence) else [plain]
+
+
 def lift_shape(shape: ShapeLike) -> list[_core.Traced]:
-    return [lift_size(size) for size in (shape if isinstance(shape, Sequence) else [shape])]
+    return [lift_size(size) for size in _listed(shape)]
 
 
 def axis_list(axes: Axes) -> list[int]:
-    return [whole(axis) for axis in (axes if isinstance(axes, Sequence) else [axes])]
+    return [whole(axis) for axis in _listed(axes)]
 
 
 def axis_set(axes: Axes | None) -> _core.AxisSet:
@@ -176,6 +182,13 @@ class Number(_Operand):
     def _known(self) -> float:
         kind = self.dtype.kind
         return float(self) if kind == "f" else bool(self) if kind == "b" else int(self)
+
+    def __mul__(self, other: ArrayLike) -> Any:
+        if isinstance(other, Sequence):  # Repeats it, as an int would.
+            return cast(Any, other) * operator.index(self)
+        return apply("multiply", self, other)
+
+    __rmul__ = __mul__
 
     def __index__(self) -> int:
         return operator.index(cast(int, self._known()))

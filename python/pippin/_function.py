@@ -25,6 +25,7 @@ class Function:
     def __init__(self, function: Callable[..., Any], options: _core.Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._options = options
         self._cache_for = functools.lru_cache(_STRUCTURES)(lambda *_: _core.TraceCache(options))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -38,6 +39,17 @@ class Function:
     def kernels(self, /, *args: Any, **kwargs: Any) -> list[str]:
         """One description for each kernel that a call with these arguments runs, in order."""
         return _core.kernels(self, args, kwargs)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Function":
+        """A method is compiled for each instance, which it captures and which then keeps it."""
+        if instance is None:
+            return self
+        method = Function(types.MethodType(self._function, instance), self._options)
+        setattr(instance, self._attribute, method)
+        return method
 
     def __repr__(self) -> str:
         return f"<pippin.Function of {self._function!r}>"

@@ -20,6 +20,20 @@ std::optional<Dim> bound_of(const std::optional<Array>& bound) {
   return bound ? std::optional(Trace::current().dim_of(*bound)) : std::nullopt;
 }
 
+/// Trimming both ends is stated by its sum, so that x[1:] and x[:-1] provably have one size.
+Value sliced(Value x, int64_t axis, const std::optional<Dim>& start, const std::optional<Dim>& stop,
+             int64_t step) {
+  const Dim front = start.value_or(0);
+  const Dim back = stop.value_or(0);
+  const auto is_modest = [](const Dim& n) {
+    return n.is_constant() && n.value() == int32_t(n.value());
+  };
+  const bool trims = step == 1 && is_modest(front) && is_modest(back) && front.value() >= 0 &&
+                     (!stop || back.value() < 0);
+  return trims ? narrow(x, axis, front, max(x.dim(axis) - front + back, 0))
+               : slice(x, axis, start, stop, step);
+}
+
 /// An index that depends only on sizes picks a view.
 Value take_one(Value x, const Array& index, int64_t axis) {
   Trace& trace = Trace::current();
@@ -108,7 +122,7 @@ Array flip(const Array& x, const AxisSet& axes) {
 Array slice(const Array& x, int64_t axis, const std::optional<Array>& start,
             const std::optional<Array>& stop, int64_t step) {
   return arranged("slice", x,
-                  [&](Value v) { return slice(v, axis, bound_of(start), bound_of(stop), step); });
+                  [&](Value v) { return sliced(v, axis, bound_of(start), bound_of(stop), step); });
 }
 
 Array take(const Array& x, const Array& indices, int64_t axis) {

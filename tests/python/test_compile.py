@@ -55,6 +55,13 @@ def test_adam_with_a_changing_rate_and_step_is_one_trace_and_one_kernel():
     assert len(compiled.kernels(*args)) == len(traces) == 1
 
 
+def test_slices_that_trim_as_much_fuse():
+    stencil = pippin.compile(lambda x: x[2:] * 2 - x[1:-1] * 3 + x[:-2])
+    for x in normal(9), normal(3), normal(1):
+        assert_array_equal(stencil(x), x[2:] * 2 - x[1:-1] * 3 + x[:-2], strict=True)
+    assert len(stencil.kernels(normal(9))) == 1
+
+
 def test_kernels_name_the_users_ops():
     (kernel,) = pippin.compile(lambda x: pippin.exp(x) - 1).kernels(normal(9))
     assert kernel == "elementwise: exp, subtract"
@@ -95,6 +102,8 @@ def test_sizes_stay_symbolic_in_arithmetic_and_shapes():
         lambda x: x + np.ones(x.shape[0], np.float32)[:, None],
         lambda x: x * {2: 5, 3: 7}[x.shape[0]],
         lambda x: sum(row for row in x),
+        lambda x: sum([x] * x.shape[0]),
+        lambda x: sum(x.shape[0] * (x,)),
         lambda x: x + 1 if x.shape[0] == 2 else x - 1,
     ],
 )
@@ -159,6 +168,20 @@ def test_a_compiled_function_fuses_into_its_caller():
     x = normal(3, 4)
     assert_array_equal(outer(x), weights.astype(np.float32) * x + 1)
     assert len(outer.kernels(x)) == 1
+
+
+def test_a_method_is_compiled_for_each_instance():
+    class Scale:
+        def __init__(self, factor):
+            self.factor = factor
+
+        @pippin.compile
+        def forward(self, x):
+            return x * self.factor
+
+    double, triple = Scale(2), Scale(3)
+    assert (double.forward(np.array(5)), triple.forward(np.array(5))) == (10, 15)
+    assert double.forward is double.forward
 
 
 def test_captured_arrays_are_copied_at_each_use():
