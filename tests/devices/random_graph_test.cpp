@@ -25,7 +25,7 @@ uint64_t setting(const char* name, uint64_t otherwise) {
 /// Stops at the first seed that fails, and shows its graph.
 void for_each_sample(Menu menu, const std::function<void(const Sample&, uint64_t seed)>& body) {
   const uint64_t first = setting("PIPPIN_TEST_FIRST_SEED", 0);
-  for (uint64_t seed = first; seed < first + setting("PIPPIN_TEST_SEEDS", 160); ++seed) {
+  for (uint64_t seed = first; seed < first + setting("PIPPIN_TEST_SEEDS", 480); ++seed) {
     SCOPED_TRACE(text("seed {}", seed));
     const Sample sample = random_graph(menu, seed);
     EXPECT_NO_THROW(body(sample, seed));

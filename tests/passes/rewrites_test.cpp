@@ -2,7 +2,7 @@
 
 #include "ir/printer.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
+#include "support/graph_copy.h"
 #include "support/models.h"
 
 namespace pippin::test {
@@ -22,7 +22,7 @@ std::string number(std::string_view name, double value) {
 
 void expect_rewrites(const Pass& pass, const std::string& inputs, const std::vector<Case>& cases) {
   const auto graph_of = [&](const std::string& nodes) {
-    return rewrite(parse(inputs + ";" + nodes + "; output y = %y"), nullptr);
+    return copy_of(parse(inputs + ";" + nodes + "; output y = %y"));
   };
   for (const auto& [before, after] : cases) {
     EXPECT_EQ(to_string(pass(graph_of(before))), to_string(graph_of(after))) << before;
@@ -156,7 +156,7 @@ TEST(Expand, DecomposesOnlyWhatIsNotSupported) {
   };
   expect_rewrites(without_softmax, kMatrix, {{"%y = rms_norm(%x, axes=[1])"}});
   const Graph graph = parse(text("{}; %y = softmax(%x, axis=1); output y = %y", kMatrix));
-  const Graph expanded = without_softmax(rewrite(graph, nullptr));
+  const Graph expanded = without_softmax(copy_of(graph));
   EXPECT_THAT(to_string(expanded), testing::Not(testing::HasSubstr("softmax")));
   EXPECT_EQ(describe(expanded.outputs()[0].value->origins), "softmax \"y\"");
 }

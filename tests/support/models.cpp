@@ -4,8 +4,8 @@
 #include "devices/reference/reference_device.h"
 #include "ir/parser.h"
 #include "ops/ops.h"
-#include "passes/rewrite.h"
 #include "runtime/session.h"
+#include "support/graph_copy.h"
 
 namespace pippin::test {
 namespace {
@@ -43,7 +43,7 @@ const Device& cpu_device() {
 
 std::shared_ptr<const Executable> compile(const Graph& graph, const Device& device,
                                           CompileOptions options) {
-  return std::make_shared<Executable>("", ImportedModel{rewrite(graph, nullptr)}, device, options);
+  return std::make_shared<Executable>("", ImportedModel{copy_of(graph)}, device, options);
 }
 
 Tensors run(const Graph& graph, const Tensors& inputs, const Device& device,

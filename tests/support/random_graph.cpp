@@ -1,7 +1,7 @@
 #include "support/random_graph.h"
 
 #include "ops/ops.h"
-#include "passes/rewrite.h"
+#include "support/graph_copy.h"
 
 namespace pippin::test {
 namespace {
@@ -37,7 +37,7 @@ class Generator {
     for (int64_t i = random_.below(4); i > 0; --i) {
       graph_.output(text("y{}", i), random_.pick(values_));
     }
-    return {rewrite(graph_, nullptr), inputs_};
+    return {copy_of(graph_), inputs_};
   }
 
  private:
@@ -289,7 +289,7 @@ class Generator {
 
   static double scale_for(int64_t depth) { return 1 / std::sqrt(std::max<double>(depth, 1)); }
 
-  /// A product, a gated pair of them, or two side by side.
+  /// A product, one gated by its other half or by a second product, or two side by side.
   Value multiply(Value x) {
     if (x.rank() < 2) x = unsqueeze(x, {0});
     Shape shape = random_.one_in(4) ? batch_axes(x.shape()) : Shape{};
@@ -302,7 +302,12 @@ class Generator {
       const Value y = matmul(x, is_transposed ? pippin::transpose(weights) : weights);
       return known(x.dim(-1)) > 8 ? y * scale_for(known(x.dim(-1))) : y;
     };
-    const Value first = product();
+    Value first = product();
+    if (known(columns) % 2 == 0 && random_.one_in(3)) {
+      if (random_.one_in(2)) first = arithmetic(first);
+      const std::vector<Value> halves = split(first, -1, std::vector(2, floor_div(columns, 2)));
+      return apply(Fn::silu, halves[0]) * halves[1];
+    }
     if (random_.one_in(4)) return apply(Fn::silu, first) * product();
     return random_.one_in(4) ? pippin::concat({first, product()}, any_axis(x)) : first;
   }
