@@ -65,8 +65,8 @@ class Fuser {
   struct NodeState {
     std::vector<Value> users;
     bool is_output = false;
-    /// An anchor, or an elementwise op that is the only user of a node in such a chain.
-    bool in_chain = false;
+    /// The anchor from which elementwise ops lead here, each the only user of the one before.
+    Value chain;
     /// A row reduction, or elementwise arithmetic on one: a statistic of each row.
     bool is_per_row = false;
     /// Kernels are numbered from the last to run.
@@ -99,13 +99,14 @@ class Fuser {
   void find_epilogue_chains() {
     for (const Value node : graph_.nodes()) {
       const auto continues = [&](Value operand) {
-        return state(operand).in_chain && state(operand).users.size() == 1 &&
+        return state(operand).chain && state(operand).users.size() == 1 &&
                operand.shape() == node.shape();
       };
-      state(node).in_chain =
-          node->op.flags().elementwise
-              ? std::any_of(node->operands.begin(), node->operands.end(), continues)
-              : rules_.can_anchor(node, {});
+      if (rules_.can_anchor(node, {})) state(node).chain = node;
+      if (!node->op.flags().elementwise) continue;
+      for (const Value operand : node->operands) {
+        if (continues(operand)) state(node).chain = state(operand).chain;
+      }
     }
   }
 
@@ -125,7 +126,7 @@ class Fuser {
 
   /// A concat of anchors' results is better left out, for them to write straight into it.
   bool needs_rows(Value node) {
-    const auto in_chain = [&](Value operand) { return state(operand).in_chain; };
+    const auto in_chain = [&](Value operand) { return static_cast<bool>(state(operand).chain); };
     return is_row_reduction(node) ||
            (is_row_concat(node) &&
             std::none_of(node->operands.begin(), node->operands.end(), in_chain));
@@ -170,7 +171,10 @@ class Fuser {
     const bool by_rows = fusion.by_rows || adds_rows;
     const bool fills =
         by_rows ? same_rows(node.shape(), fusion.shape) : node.shape() == fusion.shape;
-    if (by_rows && (!fusion.anchors.empty() || state(node).in_chain)) return false;
+    if (by_rows && !fusion.anchors.empty()) return false;
+    // An epilogue stays with its own anchor.
+    const Value chain = state(node).chain;
+    if (chain && (by_rows || !rules_.can_anchor(chain, fusion.anchors))) return false;
 
     if (node->op.flags().elementwise || needs_rows(node)) {
       if (!fills && (entry.stored || adds_rows || !is_cheap_to_repeat(node))) return false;
@@ -187,7 +191,7 @@ class Fuser {
 
   /// Lets a node that reads the same large value as a later program share its pass over memory.
   bool try_to_join_sibling(Value node, int first_reader) {
-    if (!node->op.flags().elementwise || state(node).in_chain) return false;
+    if (!node->op.flags().elementwise || state(node).chain) return false;
     for (const Value operand : node->operands) {
       if (operand.shape() != node.shape()) continue;
       const std::vector<Value>& users = state(operand).users;

@@ -25,6 +25,39 @@ Value reduce_along_rows(Value value) {
   return reshape(reduced, value.shape());
 }
 
+/// Whether `value` is a row reduction, or a little arithmetic on one.
+bool is_row_statistic(Value value, int depth = 0) {
+  constexpr int kMaxDepth = 6;
+  if (value.rank() == 0 || value.dim(-1) != 1) return false;
+  const auto leads_on = [&](Value operand) { return is_row_statistic(operand, depth + 1); };
+  return value.as<Reduce>() || (depth < kMaxDepth && value->op.flags().elementwise &&
+                                std::ranges::any_of(value->operands, leads_on));
+}
+
+Value reshape_directly(Value x, const Shape& shape) {
+  return reshape(x.as<Reshape>() ? x.operand(0) : x, shape);
+}
+
+/// Drops a reduced axis only after the arithmetic that follows, which can then join the reduction.
+Value delay_squeeze(Value value) {
+  if (value.as<Reshape>())
+    return value.operand(0).as<Reshape>() ? reshape_directly(value.operand(0), value.shape())
+                                          : Value();
+  if (!value->op.flags().elementwise) return {};
+  const auto squeezed = std::ranges::find_if(value->operands, [&](Value operand) {
+    return operand.as<Reshape>() && operand.shape() == value.shape() &&
+           is_row_statistic(operand.operand(0));
+  });
+  if (squeezed == value->operands.end()) return {};
+  std::vector<Value> operands = value->operands;
+  for (Value& operand : operands) {
+    if (operand.rank() > 0)
+      operand =
+          reshape_directly(broadcast_to(operand, value.shape()), squeezed->operand(0).shape());
+  }
+  return reshape(value.graph().add(value->op, std::move(operands)), value.shape());
+}
+
 /// Each node's users, with a null one for each output that it is.
 std::vector<std::vector<Value>> uses_of(const Graph& graph) {
   std::vector<std::vector<Value>> uses = users_of(graph);
@@ -184,7 +217,7 @@ class ViewHoister {
 }  // namespace
 
 Graph prepare_fusion(const Graph& source) {
-  Graph graph = rewrite(source, reduce_along_rows);
+  Graph graph = rewrite(rewrite(source, reduce_along_rows), delay_squeeze);
   graph = rebuild(graph, GateSplitter(graph));
   return rebuild(graph, ViewHoister(graph));
 }

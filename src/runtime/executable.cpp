@@ -25,8 +25,10 @@ TensorSpec spec_of(const std::string& name, const Type& type) {
 
 Graph prepare(Graph graph, const Device& device, CompileOptions options) {
   verify(graph);
-  if (options.precision != Precision::declared) graph = drop_marks(graph);
+  const bool rounds_each_op = options.precision == Precision::declared;
+  if (!rounds_each_op) graph = drop_marks(graph);
   if (options.optimise) graph = raise_composites(simplify(std::move(graph)));
+  if (options.optimise && !rounds_each_op) graph = raise_activations(graph);
   graph = expand(std::move(graph), [&](Value node) { return device.supports(node); });
   if (options.optimise) graph = simplify(std::move(graph));
   verify(graph);

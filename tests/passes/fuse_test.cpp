@@ -43,6 +43,19 @@ TEST_F(Fuser, CastsViewsAndSeveralOutputsShareAKernel) {
   expect_steps({y, apply(Fn::less, y, x), -x}, {"elementwise"});
 }
 
+TEST_F(Fuser, ViewsBetweenElementwiseOpsDoNotEndAKernel) {
+  const Value y = exp(input({6, 8}) + input({8}));
+  expect_steps({transpose(slice(y, 0, 1, {}, 2)) * input({8, 3})}, {"elementwise"});
+  expect_steps({softmax(reshape(exp(input({6, 8})), {6, 2, 4}), -1)}, {"rows"});
+}
+
+TEST_F(Fuser, ArithmeticAfterADroppedAxisJoinsItsReduction) {
+  const Value x = input({5, 20});
+  const Value peak = reduce(Reduction::max, x, {-1}, KeepDims::no);
+  const Value total = reduce(Reduction::sum, exp(x - unsqueeze(peak, {-1})), {-1}, KeepDims::no);
+  expect_steps({log(total) + peak + input({5})}, {"rows"});
+}
+
 TEST_F(Fuser, RowReductionsJoinWhatComesBeforeAndAfter) {
   expect_steps({log(softmax(input({5, 20}) * 2.0, -1))}, {"rows"});
   expect_steps({rms_norm(input({5, 20}), {-1}, 0.1) * input({20})}, {"rows"});
@@ -72,6 +85,12 @@ TEST_F(Fuser, AGatedPairIsOnePass) {
   const Value x = input({5, 16});
   expect_steps({apply(Fn::silu, matmul(x, weights({16, 24}))) * matmul(x, weights({16, 24}))},
                {"matmul"});
+}
+
+TEST_F(Fuser, TheHalvesOfOneMatmulAreAGatedPair) {
+  const Value both = matmul(input({5, 16}), weights({16, 64})) + weights({64});
+  const std::vector<Value> halves = split(both, -1, {32, 32});
+  expect_steps({apply(Fn::silu, halves[0]) * halves[1]}, {"matmul"});
 }
 
 TEST_F(Fuser, SplittingAndJoiningHeadsCopiesNothing) {

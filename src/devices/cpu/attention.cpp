@@ -67,12 +67,14 @@ struct AttentionKernel {
   ScratchPlan::Array<float> scores = plan.add<float>(kBandQueries * score_pitch);
   ScratchPlan::Array<float> results = plan.add<float>(checked_mul(most_queries, value_pitch));
   ScratchPlan::Array<float> peaks = plan.add<float>(most_queries);
+  ScratchPlan::Array<const void*> wanted_lines = plan.add<const void*>(WantedLines::kCapacity);
   ScratchPlan::Array<float> totals = plan.add<float>(most_queries);
 
   void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
     while (const auto task = own.next()) {
       const Extents head = index_of(*task / parts, heads);
       const Range own_queries = even_part(queries, parts, *task % parts);
+      const void* const* wanted = list_lines(frame, scratch, *task);
       if (keys == 0) {  // The sum of no values is zero.
         std::fill_n(results.in(scratch), most_queries * value_pitch, 0.0F);
         std::fill_n(totals.in(scratch), most_queries, 1.0F);
@@ -83,11 +85,30 @@ struct AttentionKernel {
         const int64_t bands = ceil_div(own_queries.size(), kBandQueries);
         for (int64_t band = 0; band < bands; ++band) {
           attend(frame, scratch, head, block, own_queries.begin,
-                 even_part(own_queries.size(), bands, band));
+                 even_part(own_queries.size(), bands, band), wanted);
         }
       }
       finish(frame, scratch, head, own_queries);
     }
+  }
+
+  /// This task's results, and what the next one starts with: short runs, far apart, which the
+  /// hardware doesn't foresee.
+  const void* const* list_lines(const Frame& frame, std::byte* scratch, int64_t task) const {
+    WantedLines lines(wanted_lines.in(scratch));
+    const auto add = [&](const Matrices& matrices, int64_t head, Range rows, int64_t columns) {
+      if (matrices.step != 1 || head == element_count(heads)) return;
+      lines.add(matrices.at(frame, index_of(head, heads), rows.begin).data, matrices.pitch * 4,
+                rows.size(), columns * 4);
+    };
+    add(out, task / parts, even_part(queries, parts, task % parts), value_size);
+    // The parts of one head share their keys, and would only take the lines from each other.
+    if (parts == 1) {
+      add(k, task + 1, {0, std::min(keys, kBlockKeys)}, key_size);
+      add(v, task + 1, {0, std::min(keys, kBlockKeys)}, value_size);
+      add(q, task + 1, {0, queries}, key_size);
+    }
+    return lines.list();
   }
 
   Packing key_packing(Range block) const { return {DType::f32, 1, key_size, block.size()}; }
@@ -109,14 +130,18 @@ struct AttentionKernel {
 
   /// `band` counts from the task's first query.
   void attend(const Frame& frame, std::byte* scratch, const Extents& head, Range block,
-              int64_t first_query, Range band) const {
+              int64_t first_query, Range band, const void* const*& wanted) const {
     const Dot dot = kernels.dot(DType::f32);
     std::array<const float*, kBandQueries> rows;
     const auto point_at = [&](const void* first, int64_t pitch) {
       for (int64_t i = 0; i < band.size(); ++i)
         rows[i] = static_cast<const float*>(first) + i * pitch;
     };
-    DotArgs args{.rows = rows.data(), .row_count = band.size(), .taps = &kOneTap, .tap_count = 1};
+    DotArgs args{.rows = rows.data(),
+                 .row_count = band.size(),
+                 .taps = &kOneTap,
+                 .tap_count = 1,
+                 .wanted_lines = wanted};
 
     point_at(q.at(frame, head, first_query + band.begin).data, q.pitch);
     const Packing packing = key_packing(block);
@@ -127,7 +152,7 @@ struct AttentionKernel {
       args.weight_pitch = packing.strip_pitch(strip);
       args.columns = packing.strip_columns(strip);
       args.out = scores.in(scratch) + strip * kStripColumns;
-      dot(args);
+      args.wanted_lines = wanted = dot(args);
     }
 
     float* band_results = results.in(scratch) + band.begin * value_pitch;
@@ -150,7 +175,7 @@ struct AttentionKernel {
     args.weight_pitch = args.out_pitch = args.columns = value_pitch;
     args.out = band_results;
     args.accumulate = block.begin > 0;
-    dot(args);
+    wanted = dot(args);
   }
 
   void finish(const Frame& frame, std::byte* scratch, const Extents& head,

@@ -17,10 +17,12 @@ std::span<const KernelSet* const> available_kernels() {
     std::vector<const KernelSet*> found = {&portable::kKernels};
 #if defined(__x86_64__)
     const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                          __builtin_cpu_supports("bmi2");
+                          __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+                          __builtin_cpu_supports("f16c");
     const bool has_avx512 =
         __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512cd");
     if (has_avx2) found.push_back(&avx2::kKernels);
     if (has_avx2 && has_avx512) found.push_back(&avx512::kKernels);
 #endif

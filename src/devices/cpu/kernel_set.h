@@ -32,6 +32,18 @@ using Loop = void (*)(const LoopArgs&);
 /// No vector is wider than this many floats.
 inline constexpr int64_t kMaxLanes = 16;
 
+/// What becomes of finished sums: max((sum + bias[j]) · scale[j] + residual[i][j], floor), where
+/// any part may be null. The columns must be a multiple of `kMaxLanes`.
+struct Finish {
+  const float* bias;
+  const float* scale;
+  const float* residual;
+  int64_t residual_pitch;
+  const float* floor;
+  float* to;  ///< If null, they stay where the sums are.
+  int64_t to_pitch;
+};
+
 /// out[i][j] = Σ over taps t and k < depth of rows[i][shift + taps[t] + k] · weights[t·depth +
 /// k][j]. Matmul has one tap. A conv has one for each place in its window, which spares it im2col.
 struct DotArgs {
@@ -49,12 +61,17 @@ struct DotArgs {
   float* out;
   int64_t out_pitch;
   bool accumulate;
+  const Finish* finish = nullptr;
 
   /// Memory that the next call needs, to be fetched a little at a time during this one.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
+  /// A null-terminated list of cache lines that are soon to be written or read. Most are in another
+  /// core's cache or in memory, and claiming them meanwhile hides that wait. May be null.
+  const void* const* wanted_lines = nullptr;
 };
-using Dot = void (*)(const DotArgs&);
+/// Returns the rest of `wanted_lines`, which there was no time for.
+using Dot = const void* const* (*)(const DotArgs&);
 
 /// One block of keys in a running softmax. Each row of scores becomes exp(scale · score + bias -
 /// peak), and the row's peak, total and partial result are brought up to date.

@@ -3,21 +3,17 @@
 namespace pippin::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t value) {
-  const char* s = getenv(name);
-  return s ? atoi(s) : value;
-}
-
-/// A piece of a strip, and the next one on its way in, take half of the smallest common L2.
-const int64_t kPieceBytes = knob("K_PIECE", 128) << 10;
-/// Rows in a block. Each piece is fetched once for all of them.
-const int64_t kBlockRows = knob("K_ROWS", 264);
-/// Below this, a block doesn't last long enough to fetch the next piece.
-const int64_t kFewestRows = knob("K_FEW", 48);
-/// Strips in a task, when there are tasks to spare: results then leave in longer runs.
-const int64_t kSpanStrips = knob("K_SPAN", 2);
+/// A piece of a strip, and the next one on its way in, take half of a 512 KB L2.
+constexpr int64_t kPieceBytes = 128 << 10;
+/// A block's rows should stay in L2 from one strip to the next, but there must be enough of them to
+/// pay for fetching each strip, and few enough for their sums to stay there too.
+constexpr int64_t kBlockFloats = 96 << 10;
+constexpr Range kBlockRows{96, 528};
+/// Blocks are cut smaller to keep threads busy, but one below this is over before the next piece
+/// has arrived.
+constexpr int64_t kFewestRows = 48;
 /// Enough tasks that one thread can make up for another's bad luck.
-const int64_t kTasksForEachThread = knob("K_TASKS", 4);
+constexpr int64_t kTasksForEachThread = 4;
 
 }  // namespace
 
@@ -63,24 +59,27 @@ Product::Product(const Binding& binding, Geometry geometry) : geometry_(std::mov
   section_rows_ = element_count(leading(shape, -1)) / geometry_.sections;
   choose_blocks(machine.threads);
 
-  setting.anchor_pitch = span_strips_ * kStripColumns;
+  setting.anchor_pitch = kStripColumns;
   setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
-  epilogue_ = compile_program(fusion, setting);
+  Fusion rest = fusion;
+  for (size_t i = 0; i < weights_.size() && weights_[i].packing.columns % kMaxLanes == 0; ++i) {
+    weights_[i].epilogue = RegisterEpilogue::take(rest, i, setting);
+  }
+  epilogue_ = compile_program(rest, setting);
   row_table_ = scratch_.add<const float*>(most_rows_);
+  wanted_lines_ = scratch_.add<const void*>(WantedLines::kCapacity);
   sums_ = scratch_.add<float>(setting.anchor_spacing * std::ssize(weights_));
   epilogue_scratch_ = scratch_.add<std::byte>(epilogue_->scratch_bytes);
 }
 
 void Product::choose_blocks(int threads) {
-  const int64_t strips = weights_[0].packing.strips();
+  strips_ = weights_[0].packing.strips();
   const int64_t wanted = threads == 1 ? 1 : threads * kTasksForEachThread;
-  blocks_ = ceil_div(section_rows_, kBlockRows);
-  span_strips_ = std::min(strips, kSpanStrips);
-  spans_ = ceil_div(strips, span_strips_);
-  if (task_count() < 4 * wanted) {
-    span_strips_ = 1;
-    spans_ = strips;
-  }
+  blocks_ = ceil_div(section_rows_, std::clamp(kBlockFloats / std::max<int64_t>(geometry_.depth, 1),
+                                               kBlockRows.begin, kBlockRows.end));
+  // With rows of its own, a thread reads what it wrote in the last step, from its own cache.
+  if (geometry_.sections == 1 && section_rows_ >= threads * kFewestRows)
+    blocks_ = round_up(blocks_, threads);
   const auto is_poorly_shared = [&] {
     return task_count() < wanted || (task_count() < 4 * wanted && task_count() % threads != 0);
   };
@@ -89,13 +88,9 @@ void Product::choose_blocks(int threads) {
 }
 
 Product::Task Product::task(int64_t index) const {
-  const int64_t first_strip = index % spans_ * span_strips_;
-  const int64_t block = index / spans_ / geometry_.groups;
-  return {block,
-          block / blocks_,
-          even_part(section_rows_, blocks_, block % blocks_),
-          index / spans_ % geometry_.groups,
-          {first_strip, std::min(first_strip + span_strips_, weights_[0].packing.strips())}};
+  const int64_t block = index / strips_ / geometry_.groups;
+  return {block, block / blocks_, even_part(section_rows_, blocks_, block % blocks_),
+          index / strips_ % geometry_.groups, index % strips_};
 }
 
 int64_t Product::flops() const {
@@ -115,6 +110,8 @@ void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs a
   const int64_t tap_runs = ceil_div(taps, std::max<int64_t>(most / std::max<int64_t>(depth, 1), 1));
   const int64_t depth_parts = std::max<int64_t>(ceil_div(depth, most), 1);
   const int64_t shift = args.shift;
+  const Finish* finish = args.finish;
+  const void* const* wanted = args.wanted_lines;
   for (int64_t run = 0; run < tap_runs; ++run) {
     for (int64_t part = 0; part < depth_parts; ++part) {
       const Range some_taps = even_part(taps, tap_runs, run);
@@ -126,6 +123,9 @@ void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs a
       args.weights = strip;
       args.upcoming_bytes = args.tap_count * args.depth * args.weight_pitch * size;
       args.upcoming = strip += args.upcoming_bytes;
+      const bool is_last = run + 1 == tap_runs && part + 1 == depth_parts;
+      args.finish = is_last ? finish : nullptr;
+      args.wanted_lines = is_last ? wanted : nullptr;  // Any sooner, they might be evicted again.
       weights.dot(args);
       args.accumulate = true;
     }
@@ -134,31 +134,33 @@ void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs a
 
 void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix,
                   int64_t shift) const {
+  const int64_t first_row = task.section * section_rows_;
+  const Range rows{first_row + task.rows.begin, first_row + task.rows.end};
+  const int64_t first_column =
+      task.group * weights_[0].packing.columns + task.strip * kStripColumns;
+  const Range columns{first_column, first_column + weights_[0].packing.strip_columns(task.strip)};
+
+  WantedLines wanted(wanted_lines_.in(scratch));
+  epilogue_->space.list_lines(frame, rows, columns, wanted);
   float* sums = sums_.in(scratch);
   for (const Weights& weights : weights_) {
     const std::byte* base = weights.constant ? weights.constant : frame.at(weights.transient);
-    for (int64_t strip = task.strips.begin; strip < task.strips.end; ++strip) {
-      multiply(weights, base + weights.packing.strip_offset(matrix, strip),
-               {.rows = row_table(scratch),
-                .row_count = task.rows.size(),
-                .shift = shift,
-                .weight_pitch = weights.packing.strip_pitch(strip),
-                .columns = weights.packing.strip_columns(strip),
-                .out = sums + (strip - task.strips.begin) * kStripColumns,
-                .out_pitch = epilogue_->anchor_pitch,
-                .accumulate = false});
-    }
+    const Finish finish = weights.epilogue.at(frame, rows.begin, columns.begin);
+    multiply(weights, base + weights.packing.strip_offset(matrix, task.strip),
+             {.rows = row_table(scratch),
+              .row_count = rows.size(),
+              .shift = shift,
+              .weight_pitch = weights.packing.strip_pitch(task.strip),
+              .columns = columns.size(),
+              .out = sums,
+              .out_pitch = kStripColumns,
+              .accumulate = false,
+              .finish = &finish,
+              .wanted_lines = &weights == &weights_.back() ? wanted.list() : nullptr});
     sums += epilogue_->anchor_spacing;
   }
-
-  const int64_t columns = weights_[0].packing.columns;
-  const int64_t first_row = task.section * section_rows_;
-  const int64_t first_column = task.group * columns;
-  epilogue_->run(frame, epilogue_scratch_.in(scratch),
-                 {first_row + task.rows.begin, first_row + task.rows.end},
-                 {first_column + task.strips.begin * kStripColumns,
-                  first_column + std::min(task.strips.end * kStripColumns, columns)},
-                 sums_.in(scratch));
+  if (weights_[0].epilogue.destination) return;
+  epilogue_->run(frame, epilogue_scratch_.in(scratch), rows, columns, sums_.in(scratch));
 }
 
 }  // namespace pippin::cpu

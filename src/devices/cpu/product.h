@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "devices/cpu/kernels.h"
-#include "devices/cpu/tile_program.h"
+#include "devices/cpu/register_epilogue.h"
 
 namespace pippin::cpu {
 
@@ -11,7 +11,7 @@ namespace pippin::cpu {
 /// block of the result at a time.
 ///
 /// A piece of one strip stays in L2 while all of a block's rows pass under it, and meanwhile the
-/// next piece is fetched. The rows stream in at a byte a cycle, from wherever they are.
+/// next piece is fetched, along with the lines that the epilogue will touch.
 class Product {
  public:
   /// How the result is shaped, and how each row of activations is read.
@@ -28,13 +28,13 @@ class Product {
     int64_t section;
     Range rows;  ///< Within the section.
     int64_t group;
-    Range strips;
+    int64_t strip;
   };
 
   /// Binds the weights, packing them now if they are not constant, and the epilogue.
   Product(const Binding& binding, Geometry geometry);
 
-  int64_t task_count() const { return geometry_.sections * blocks_ * geometry_.groups * spans_; }
+  int64_t task_count() const { return geometry_.sections * blocks_ * geometry_.groups * strips_; }
   Task task(int64_t index) const;
   int64_t most_rows() const { return most_rows_; }
   int64_t flops() const;
@@ -53,6 +53,7 @@ class Product {
     Dot dot;
     const std::byte* constant;
     Address transient;  // If there is no constant.
+    RegisterEpilogue epilogue{};
   };
 
   static Weights bind_weights(const Binding& binding, Value product);
@@ -64,12 +65,12 @@ class Product {
   int64_t section_rows_ = 0;
   int64_t blocks_ = 0;  // In each section.
   int64_t most_rows_ = 0;
-  int64_t spans_ = 0;  // Runs of strips, in each group.
-  int64_t span_strips_ = 1;
+  int64_t strips_ = 0;  // In each group.
   std::optional<TileProgram> epilogue_;
 
   ScratchPlan scratch_;
   ScratchPlan::Array<const float*> row_table_;
+  ScratchPlan::Array<const void*> wanted_lines_;
   ScratchPlan::Array<float> sums_;
   ScratchPlan::Array<std::byte> epilogue_scratch_;
 };

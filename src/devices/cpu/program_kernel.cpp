@@ -13,23 +13,24 @@ constexpr int64_t kTaskElements = 8192;
 Step program_step(const Machine& machine, std::string_view name, TileProgram program,
                   int64_t elements) {
   const Space& space = program.space;
+  // Long rows are cut into pieces, and short ones are taken several tiles at a time. An equal
+  // number of bands for each thread leaves it the rows that it had in the product before.
   const int64_t row_elements = std::max<int64_t>(elements / space.rows, 1);
-  // Long rows are cut into pieces, and short ones are taken several tiles at a time.
-  const int64_t task_rows =
-      round_up(std::max<int64_t>(kTaskElements / row_elements, 1), program.tile_rows);
+  const int64_t band_rows = std::max(kTaskElements / row_elements, program.tile_rows);
+  const int64_t bands =
+      std::min(space.rows, round_up(ceil_div(space.rows, band_rows), machine.threads));
   const int64_t task_columns =
       round_up(std::max<int64_t>(kTaskElements / program.tile_rows, 1), program.tile_columns);
   const int64_t pieces = ceil_div(space.columns, task_columns);
-  const int64_t tasks = ceil_div(space.rows, task_rows) * pieces;
+  const int64_t tasks = bands * pieces;
   const int64_t work = elements * (1 + std::ssize(program.instructions)) / 8;
   const int64_t scratch_bytes = program.scratch_bytes;
   return machine.step(
       name, tasks, work, scratch_bytes,
       [=, program = std::move(program)](const Frame& frame, Tasks& own, std::byte* scratch) {
         while (const auto task = own.next()) {
-          const int64_t row = *task / pieces * task_rows;
           const int64_t column = *task % pieces * task_columns;
-          program.run(frame, scratch, {row, std::min(row + task_rows, program.space.rows)},
+          program.run(frame, scratch, even_part(program.space.rows, bands, *task / pieces),
                       {column, std::min(column + task_columns, program.space.columns)});
         }
       });

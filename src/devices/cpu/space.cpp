@@ -45,6 +45,20 @@ void Space::locate(const std::byte* origin, Range some_rows, const float** addre
   }
 }
 
+void Space::list_lines(const Frame& frame, Range some_rows, Range some_columns,
+                       WantedLines& lines) const {
+  for (int64_t row = some_rows.begin, height = 0; row < some_rows.end; row += height) {
+    const Extents index = index_of(row, row_shape);
+    height = std::min(some_rows.end - row, row_shape.back() - index.back());
+    for (const Access& access : accesses) {
+      if (access.column_stride != access.element_size || access.row_strides.back() == 0) continue;
+      lines.add(frame.at(access.origin) + offset_of(index, access.row_strides) +
+                    some_columns.begin * access.column_stride,
+                access.row_strides.back(), height, some_columns.size() * access.element_size);
+    }
+  }
+}
+
 Place broadcast_place(const Place& place, const Extents& shape) {
   return {place.buffer,
           place.dtype,

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "devices/cpu/wanted_lines.h"
 #include "runtime/schedule.h"
 
 namespace pippin::cpu {
@@ -27,6 +28,10 @@ struct Space {
 
   /// Lists the address of each of some rows of the first place, which starts at `origin`.
   void locate(const std::byte* origin, Range some_rows, const float** addresses) const;
+
+  /// Lists the lines of part of the space, for each place that streams through it.
+  void list_lines(const Frame& frame, Range some_rows, Range some_columns,
+                  WantedLines& lines) const;
 
   Extents row_shape;  ///< At least one axis. Within its last, the rows are evenly spaced.
   int64_t rows = 0;

@@ -8,18 +8,59 @@ namespace {
 constexpr int kRows = 6;
 constexpr int kVectors = kLanes == 16 ? 4 : 2;
 
+/// Reduction steps between prefetches: about 24 cycles' work.
+constexpr int kUnroll = kVectors == 4 ? 1 : 4;
+
 struct Prefetcher {
   const char* next;
   int64_t stride;
+  const void* const* wanted;
 
-  HWY_INLINE void advance() {
+  /// Wanted lines go at a quarter of the rate, to leave room for the tile's own misses.
+  HWY_INLINE void advance(int64_t k) {
     __builtin_prefetch(next, 0, 2);
     next += stride;
+    if ((k & (3 * kUnroll)) == 0 && *wanted) claim(*wanted++);
+  }
+
+  static HWY_INLINE void claim(const void* line) {
+#if HWY_ARCH_X86
+    asm volatile("prefetchw %a0" : : "p"(line));  // The builtin needs a flag that no level has.
+#else
+    __builtin_prefetch(line, 1);
+#endif
   }
 };
 
-/// Reduction steps between prefetches: about 24 cycles' work.
-constexpr int kUnroll = kVectors == 4 ? 1 : 4;
+constexpr const void* kNoLines = nullptr;
+
+template <int kHeight, int kWidth>
+HWY_INLINE void store_tile(Floats (&sums)[kHeight][kWidth], const DotArgs& args, int64_t row,
+                           int64_t column) {
+  // Calls `update(sum, address)` for each vector of the tile and its place in a matrix.
+  const auto with = [&](auto* matrix, int64_t pitch, auto update) __attribute__((always_inline)) {
+    if (!matrix) return;
+    matrix += row * pitch + column;
+    PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
+      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j)
+          update(sums[i][j], matrix + i * pitch + j * kLanes);
+    }
+  };
+  const auto add = [](Floats& sum, const float* term) { sum = sum + load(term); };
+
+  with(args.accumulate ? args.out : nullptr, args.out_pitch, add);
+  const Finish* finish = args.finish;
+  if (finish) {
+    with(finish->bias, 0, add);
+    with(finish->scale, 0, [](Floats& sum, const float* factor) { sum = sum * load(factor); });
+    with(finish->residual, finish->residual_pitch, add);
+    with(finish->floor, 0,
+         [&](Floats& sum, const float*) { sum = maximum(sum, load_splat(finish->floor)); });
+  }
+  const bool leaves = finish && finish->to;
+  with(leaves ? finish->to : args.out, leaves ? finish->to_pitch : args.out_pitch,
+       [](Floats& sum, float* to) { store(sum, to); });
+}
 
 template <class Weight, int kHeight, int kWidth>
 HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetcher& shared) {
@@ -46,7 +87,7 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
     int64_t k = *tap;
     const int64_t end = k + depth;
     for (; k + kUnroll <= end; k += kUnroll) {
-      prefetcher.advance();
+      prefetcher.advance(k);
       PIPPIN_UNROLL for (int i = 0; i < kUnroll; ++i) step(k + i);
     }
     if constexpr (kUnroll > 1) {
@@ -54,15 +95,7 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
     }
   }
 
-  float* out = args.out + row * args.out_pitch + column;
-  const int64_t out_pitch = args.out_pitch;
-  const bool accumulate = args.accumulate;
-  PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
-    PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
-      float* to = out + i * out_pitch + j * kLanes;
-      store(accumulate ? sums[i][j] + load(to) : sums[i][j], to);
-    }
-  }
+  store_tile(sums, args, row, column);
   shared = prefetcher;
 }
 
@@ -82,7 +115,7 @@ HWY_INLINE void any_tile(int64_t height, int64_t width, const DotArgs& args, int
 }
 
 template <class Weight>
-void dot(const DotArgs& args) {
+const void* const* dot(const DotArgs& args) {
   const int64_t vectors = (args.columns + kLanes - 1) / kLanes;
   int64_t bands = (args.row_count + kRows - 1) / kRows;
   const int64_t fetches =
@@ -90,7 +123,8 @@ void dot(const DotArgs& args) {
   const int64_t stride = fetches == 0 ? 0 : (args.upcoming_bytes + fetches - 1) / fetches;
   // With too few rows to fetch every line in time, the hardware does better on its own.
   Prefetcher prefetcher{static_cast<const char*>(stride > 0 ? args.upcoming : args.weights),
-                        stride > 64 ? 0 : stride};
+                        stride > 64 ? 0 : stride,
+                        args.wanted_lines ? args.wanted_lines : &kNoLines};
 
   // The rows are shared out evenly, since a last tile of one or two would wait on its loads.
   for (int64_t row = 0; bands > 0; --bands) {
@@ -100,6 +134,7 @@ void dot(const DotArgs& args) {
     }
     row += height;
   }
+  return prefetcher.wanted;
 }
 
 }  // namespace
