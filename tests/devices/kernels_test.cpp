@@ -78,6 +78,27 @@ TEST(MatMulKernel, HandlesEveryTailOfRowsAndColumns) {
   }
 }
 
+TEST(MatMulKernel, AppliesEveryMixOfBiasScaleResidualAndFloor) {
+  Random random(1);
+  for (int mix = 0; mix < 32; ++mix) {
+    for (const int64_t depth : {5, 600}) {  // One piece of weights, and two.
+      SCOPED_TRACE(text("mix {}, depth {}", mix, depth));
+      Graph graph;
+      const auto constant = [&](const Extents& shape) {
+        return graph.constant(random_tensor(random, f32, shape));
+      };
+      Value y = matmul(graph.input("x", {f32, {2, 7, depth}}), constant({depth, 80}));
+      if ((mix & 1) != 0) y = constant({80}) + y;
+      if ((mix & 2) != 0) y = y * constant({80});
+      if ((mix & 4) != 0) y = y + graph.input("residual", {f32, {2, 7, 80}});
+      if ((mix & 8) != 0) y = maximum(y, constant({}));
+      if ((mix & 16) != 0) y = -y;  // Leaves something for the program to do.
+      graph.output("y", y);
+      expect_like_reference(graph, for_depth(depth));
+    }
+  }
+}
+
 TEST(ConvKernel, MatchesTheReferenceInEitherLayout) {
   struct Case {
     Extents input;

@@ -95,9 +95,11 @@ def test_pkg_config_finds_it_and_errors_cross_the_library(library, tmp_path):
 def test_the_library_exports_only_the_public_api(prefix, library):
     symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).splitlines()
     exported = {re.sub(r"^(typeinfo( name)?|vtable) for ", "", symbol) for symbol in symbols}
-    names = {re.match(r"(?:pippin::)?(\w+)", symbol)[1] for symbol in exported}
+    names = {re.match(r"(?:pippin::)?(?:nn::|detail::)?(\w+)", symbol)[1] for symbol in exported}
     headers = "".join(path.read_text() for path in prefix.rglob("*.h"))
-    declared = set(re.findall(r"(?<!#define )PIPPIN_API [^({\n]*?(\w+)(?:\(| \{| :)", headers))
+    declared = set(
+        re.findall(r"(?<!#define )PIPPIN_API [^({\n]*?(\w+)(?:[^\w\s(]*\(| \{| :)", headers)
+    )
     assert names == declared
 
 

@@ -261,6 +261,26 @@ Axes with_crossing_rows(Axes order, std::span<const Place> places) {
   return order;
 }
 
+/// Finds the places that are too large to be in L2 already, and are walked straight through.
+void find_streams(TileProgram& program, std::span<const Place> places, bool by_rows) {
+  constexpr int64_t kLargePlace = 512 << 10;
+  constexpr int64_t kLargestTile = 16 << 10;
+  for (size_t i = 0; i < places.size() && !program.instructions.empty(); ++i) {
+    const Space::Access& access = program.space.accesses[i];
+    const int64_t width = by_rows ? places[i].shape().back() : program.tile_columns;
+    const int64_t bytes = program.tile_rows * width * access.element_size;
+    const bool is_straight =
+        access.step() == 1 &&
+        (access.pitch() == width || (program.tile_rows == 1 && width < program.space.columns));
+    if (!is_straight || bytes > kLargestTile ||
+        places[i].distinct_count() * access.element_size < kLargePlace)
+      continue;
+    program.streams.push_back(
+        {static_cast<int>(1 + i), bytes,
+         round_up(ceil_div(bytes, std::ssize(program.instructions)), kCacheLine)});
+  }
+}
+
 Space space_of(const Extents& shape, std::vector<Place> places, const Axes& order,
                bool merge_columns) {
   for (Place& place : places) place = place.transposed(order);
@@ -303,6 +323,7 @@ TileProgram compile_program(const Fusion& fusion, const ProgramSetting& setting)
   program.anchor_pitch = setting.anchor_pitch;
   program.anchor_spacing = setting.anchor_spacing;
   Translator(fusion, setting, program).run();
+  if (fusion.anchors.empty()) find_streams(program, places, fusion.by_rows);
   return program;
 }
 

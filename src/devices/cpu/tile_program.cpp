@@ -5,12 +5,18 @@
 namespace pippin::cpu {
 namespace {
 
-void run_tile(std::span<const TileProgram::Instruction> instructions, std::byte* const* bases,
-              int64_t rows, int64_t columns) {
+void run_tile(const TileProgram& program, std::byte* const* bases, int64_t rows, int64_t columns) {
   const auto block = [&](const TileProgram::Slot& slot) {
     return Block{bases[slot.base] + slot.offset, slot.pitch, slot.step};
   };
-  for (const TileProgram::Instruction& instruction : instructions) {
+  int64_t done = 0;
+  for (const TileProgram::Instruction& instruction : program.instructions) {
+    for (const auto& [base, tile_bytes, share] : program.streams) {
+      const int64_t end = std::min((done + 1) * share, tile_bytes);
+      for (int64_t at = done * share; at < end; at += kCacheLine)
+        __builtin_prefetch(bases[base] + tile_bytes + at, 0, 2);
+    }
+    ++done;
     LoopArgs args{block(instruction.out),
                   {block(instruction.in[0]), block(instruction.in[1]), block(instruction.in[2])},
                   instruction.every_row ? rows : 1,
@@ -42,7 +48,7 @@ void TileProgram::run(const Frame& frame, std::byte* scratch, Range rows, Range 
     }
 
     for (int64_t left = columns.size();; left -= tile_columns) {
-      run_tile(instructions, bases, height, std::min(tile_columns, left));
+      run_tile(*this, bases, height, std::min(tile_columns, left));
       if (left <= tile_columns) break;
       base = bases + 1;
       for (const Space::Access& access : space.accesses)

@@ -33,10 +33,19 @@ struct TileProgram {
     int64_t seamless_columns;
   };
 
+  /// A place whose next tile follows this one in memory. Only the first and last instructions touch
+  /// memory, which would idle in between, so each instruction fetches a share of that next tile.
+  struct Stream {
+    int base;
+    int64_t tile_bytes;
+    int64_t share;  ///< In bytes.
+  };
+
   Space space;
   int64_t tile_rows;
   int64_t tile_columns;
   std::vector<Instruction> instructions{};
+  std::vector<Stream> streams{};
   int64_t scratch_bytes = 0;
 
   /// Where anchors' results lie: the first at the address that `run` is given, then every

@@ -48,7 +48,7 @@ Loop apply_loop(Fn fn, DType dtype) {
     case Fn::div: return binary<div, 2>;
     case Fn::floor_div: return binary<called<floor_div>>;
     case Fn::mod: return binary<called<mod>>;
-    case Fn::pow: return binary<called<pow>>;
+    case Fn::pow: return binary<pow>;
     case Fn::min: return binary<minimum, 2>;
     case Fn::max: return binary<maximum, 2>;
     case Fn::atan2: return binary<called<atan2>>;

@@ -86,7 +86,7 @@ HWY_INLINE Floats log10(Floats x) {
   return in_double<wide_log10>(reduced.n, reduced.f);
 }
 
-HWY_INLINE Floats pow(Floats x, Floats y) {
+inline HWY_NOINLINE Floats general_pow(Floats x, Floats y) {
   const ReducedLogarithm reduced(abs(x));
   const Floats magnitude = in_double<wide_pow>(reduced.n, reduced.f, y);
   const Floats half = trunc(y) * splat(0.5F);
@@ -95,6 +95,16 @@ HWY_INLINE Floats pow(Floats x, Floats y) {
   // C has a rule of its own for each of 0⁰, 1^∞, (-∞)^½ and the like.
   const Mask is_rare = hn::Or(hn::IsNaN(magnitude), hn::AndNot(is_whole, x < splat(0)));
   return except_where(is_rare, Fn::pow, x, y, choose(is_odd, copy_sign(magnitude, x), magnitude));
+}
+
+HWY_INLINE Doubles wide_cube(Doubles x) { return x * x * x; }
+
+/// Squares and cubes are most of all powers, and take a tenth of the time.
+HWY_INLINE Floats pow(Floats x, Floats y) {
+  const Mask is_square = y == splat(2);
+  const Mask is_simple = hn::Or(is_square, y == splat(3));
+  const Floats simple = choose(is_square, x * x, in_double<wide_cube>(x));
+  return hn::AllTrue(kF32, is_simple) ? simple : choose(is_simple, simple, general_pow(x, y));
 }
 
 }  // namespace pippin::cpu::PIPPIN_ISA
