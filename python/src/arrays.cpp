@@ -67,8 +67,9 @@ DType dtype_of(PyArray_Descr* descr) {
     if (spelling.numpy == descr->type_num) return spelling.dtype;
   }
   if (descr->typeobj == as_descr(bfloat16_dtype())->typeobj) return DType::bf16;
-  fail("has the element type {}, which is not supported",
-       nb::str(nb::handle(reinterpret_cast<PyObject*>(descr))).c_str());
+  throw Error(text("has the element type {}, which is not supported",
+                   nb::str(nb::handle(reinterpret_cast<PyObject*>(descr))).c_str()),
+              "convert it with astype to bool, an integer type or a real float of 16 to 64 bits");
 }
 
 DType dtype_of(nb::dlpack::dtype type) {

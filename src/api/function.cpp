@@ -4,6 +4,7 @@
 
 #include "api/specialise.h"
 #include "api/trace_cache.h"
+#include "ir/complexity.h"
 
 namespace pippin {
 namespace {
@@ -62,6 +63,15 @@ TraceCache::TraceCache(const Options& options) : settings_(options) {
   settings_.compile.precision = Precision::declared;
 }
 
+void TraceCache::compile(CompiledTrace& entry, const TracedCall& call) const {
+  const Graph& graph = entry.trace->graph();
+  if (graph.outputs().empty()) return;
+  ImportedModel model{
+      with_sizes_as_inputs(specialise(graph, call.sizes, entry.pinned), entry.sizes)};
+  entry.executable =
+      std::make_unique<Executable>("", std::move(model), *settings_.device, settings_.compile);
+}
+
 std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
                                                       const Function::Body& body) {
   CompiledTrace wanted;
@@ -69,7 +79,8 @@ std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
   {
     const std::lock_guard lock(mutex_);
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      const bool is_alike = (*entry)->is_one == wanted.is_one;
+      const bool is_alike =
+          (*entry)->is_one == wanted.is_one && std::ranges::includes(call.sizes, (*entry)->pinned);
       if ((wanted.trace && !is_alike) || !(*entry)->trace->covers(call)) continue;
       if (is_alike) {
         entries_.splice(entries_.begin(), entries_, entry);
@@ -79,11 +90,13 @@ std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
     }
   }
 
-  if (!wanted.trace) wanted.trace = Trace::of(body, call);
-  if (const Graph& graph = wanted.trace->graph(); !graph.outputs().empty()) {
-    ImportedModel model{with_sizes_as_inputs(specialise(graph, call.sizes), wanted.sizes)};
-    wanted.executable =
-        std::make_unique<Executable>("", std::move(model), *settings_.device, settings_.compile);
+  try {
+    if (!wanted.trace) wanted.trace = Trace::of(body, call, /*symbolic=*/true);
+    compile(wanted, call);
+  } catch (const std::exception& error) {
+    if (!is_too_complex(error)) throw;
+    wanted = {.trace = Trace::of(body, call, /*symbolic=*/false), .is_one = wanted.is_one};
+    compile(wanted, call);
   }
 
   std::shared_ptr<const CompiledTrace> evicted;  // Destroyed after the lock is released.

@@ -75,10 +75,7 @@ bool hides_a_size(Value value) {
   return (rms || layer) && !static_extents(permuted(value.shape(), rms ? rms->axes : layer->axes));
 }
 
-}  // namespace
-
-Graph specialise(const Graph& graph, const Bindings& sizes) {
-  const Substitution substitution = substitution_for(graph, sizes);
+Graph substituted(const Graph& graph, const Substitution& substitution) {
   Graph result;
   for (Requirement fact : graph.requirements()) {
     fact.left = fact.left.substituted(substitution);
@@ -94,6 +91,24 @@ Graph specialise(const Graph& graph, const Bindings& sizes) {
   }
   for (const Output& output : graph.outputs()) result.output(output.name, copy_of(output.value));
   return result;
+}
+
+}  // namespace
+
+Graph specialise(const Graph& graph, const Bindings& sizes, Bindings& pinned) {
+  Graph unified = substituted(graph, substitution_for(graph, sizes));
+  Substitution values;
+  for (const Requirement& fact : unified.requirements()) {
+    if (fact.relation != Requirement::Relation::broadcasts_to) continue;
+    for (const auto& [symbol, size] : sizes) {
+      const Substitution value{{symbol, size}};
+      if (fact.left.substituted(value) == fact.left && fact.right.substituted(value) == fact.right)
+        continue;
+      values.emplace(symbol, size);
+      pinned.emplace(symbol, size);
+    }
+  }
+  return values.empty() ? std::move(unified) : substituted(unified, values);
 }
 
 Graph with_sizes_as_inputs(Graph graph, std::vector<Dim>& formulas) {

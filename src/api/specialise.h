@@ -8,7 +8,10 @@ namespace pippin {
 ///
 /// For those it is settled which axes broadcast, so sizes that meet must be equal, and get one
 /// symbol or one constant. That lets the fuser, which needs proof, see that shapes agree.
-Graph specialise(const Graph& graph, const Bindings& sizes);
+///
+/// Where formulas meet, as the halves of a row do, only the values can show that. Their symbols
+/// become constants, and are added to `pinned`: the graph is only for calls that agree on those.
+Graph specialise(const Graph& graph, const Bindings& sizes, Bindings& pinned);
 
 /// Turns each varying size that the graph computes with, such as the count in a mean, into a new
 /// last input, which needs no kernel to fill it in. Their formulas are appended to `formulas`.

@@ -93,7 +93,8 @@ TracedCall::TracedCall(std::span<const Argument> arguments) : arguments(argument
   }
 }
 
-std::shared_ptr<const Trace> Trace::of(const Function::Body& body, const TracedCall& call) {
+std::shared_ptr<const Trace> Trace::of(const Function::Body& body, const TracedCall& call,
+                                       bool symbolic) {
   const auto trace = std::make_shared<Trace>();
   const Scoped<Trace*> as_current(running, trace.get());
   const Scoped<const TracedCall*> during_call(trace->call_, &call);
@@ -103,8 +104,9 @@ std::shared_ptr<const Trace> Trace::of(const Function::Body& body, const TracedC
   for (const TensorView& input : call.inputs) {
     input.element_count();
     Type type{input.dtype, {}};
-    while (type.shape.size() < input.rank())
-      type.shape.push_back(Dim::symbol(symbol_name(symbols++)));
+    for (const int64_t size : input.shape) {
+      type.shape.push_back(symbolic ? Dim::symbol(symbol_name(symbols++)) : size);
+    }
     graph.input(std::to_string(graph.size()), std::move(type));
   }
   std::vector<Array> arguments;
@@ -127,7 +129,10 @@ std::shared_ptr<const Trace> Trace::of(const Function::Body& body, const TracedC
 bool Trace::covers(const TracedCall& call) const {
   const auto takes = [&](Value input) {
     const TensorView& given = call.inputs[input->id];
-    return given.dtype == input.dtype() && given.rank() == input.shape().size() &&
+    const auto fits = [](int64_t size, const Dim& dim) {
+      return !dim.is_constant() || dim == size;
+    };
+    return given.dtype == input.dtype() && std::ranges::equal(given.shape, input.shape(), fits) &&
            call.arguments[input->id].is_number() == takes_number_[input->id];
   };
   const auto is_met = [&](const Requirement& fact) { return holds(fact, call.sizes); };
@@ -206,11 +211,14 @@ Error Trace::explained(const Error& error, std::string_view name,
     problem.erase(0, colon + 2);
 
   std::vector<std::string> types;
-  for (const Array& x : operands) {
+  constexpr size_t kMostListed = 8;
+  for (const Array& x : std::span(operands).first(std::min(operands.size(), kMostListed))) {
     types.push_back(x.is_number()
                         ? "a number"
                         : text("{}{}", x.dtype(), evaluate(value_of(x).shape(), call_->sizes)));
   }
+  if (operands.size() > kMostListed)
+    types.push_back(text("{} more", operands.size() - kMostListed));
   std::string message = text("{}: {}", name, in_numbers(problem, call_->sizes));
   if (!types.empty()) message += ", given " + joined(types, " and ");
   if (!problem.ends_with("do not broadcast")) return Error(message, error.hint());

@@ -29,7 +29,9 @@ struct TracedCall {
 /// bool, i64 or f64 value, and as a formula for as long as it depends only on sizes.
 class Trace : public std::enable_shared_from_this<Trace> {
  public:
-  static std::shared_ptr<const Trace> of(const Function::Body& body, const TracedCall& call);
+  /// Without `symbolic`, the trace holds only for the sizes of this call.
+  static std::shared_ptr<const Trace> of(const Function::Body& body, const TracedCall& call,
+                                         bool symbolic);
 
   /// Whether the graph computes what the function would for `call`. It doesn't for sizes that some
   /// op rejects: tracing again reports those, from the user's own line.

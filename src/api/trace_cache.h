@@ -23,6 +23,8 @@ struct CompiledTrace {
   std::vector<Dim> sizes;
   /// For each symbol, whether it is 1 in the calls that this serves.
   std::vector<bool> is_one;
+  /// The sizes that are the same in all of those calls.
+  Bindings pinned;
 };
 
 /// The recent traces of one function, compiled. Safe to use from many threads.
@@ -37,6 +39,8 @@ class TraceCache {
   std::shared_ptr<const CompiledTrace> find(const TracedCall& call, const Function::Body& body);
 
  private:
+  void compile(CompiledTrace& entry, const TracedCall& call) const;
+
   Settings settings_;
   std::mutex mutex_;
   std::list<std::shared_ptr<const CompiledTrace>> entries_;  // The latest first.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "ir/complexity.h"
+
 namespace pippin {
 
 /// What a polynomial can't look into. Its printed form is its identity and its sort key.
@@ -19,6 +21,15 @@ struct Dim::Atom {
 
   bool has_operand(const Dim& dim) const { return kind != Kind::symbol && (a == dim || b == dim); }
   int64_t evaluate(const Bindings& bindings) const;
+
+  /// A bound on `dim` from those of its atoms, each taken alone.
+  static int64_t interval_bound(const Dim& dim, bool upper);
+  /// Formulas that this never exceeds, or never falls below.
+  std::vector<Dim> limits(bool from_above) const {
+    if (kind == (from_above ? Kind::min : Kind::max)) return {a, b};
+    if (kind == Kind::floor_div && from_above && lower >= 0 && b.is_constant()) return {a};
+    return {};
+  }
 };
 
 struct Dim::Term {
@@ -42,8 +53,10 @@ constexpr size_t kMaxTerms = 64;
 constexpr size_t kMaxFactors = 32;
 constexpr size_t kMaxKeyLength = 16384;
 
+constexpr std::string_view kTooComplex = "a dimension's formula is too complex";
+
 void check_complexity(bool within_limits) {
-  check(within_limits, "a dimension's formula is too complex");
+  if (!within_limits) throw Error(std::string(kTooComplex), "export the model with fixed sizes");
 }
 
 int64_t floor_quotient(int64_t a, int64_t b) {
@@ -69,6 +82,10 @@ std::pair<Dim, Dim> in_printed_order(const Dim& a, const Dim& b) {
 }
 
 }  // namespace
+
+bool is_too_complex(const std::exception& error) {
+  return std::string_view(error.what()).find(kTooComplex) != std::string_view::npos;
+}
 
 int64_t Dim::Atom::evaluate(const Bindings& bindings) const {
   if (kind == Kind::symbol) {
@@ -174,11 +191,28 @@ Dim Dim::substituted(const std::map<std::string, Dim>& values) const {
 int64_t Dim::lower_bound() const { return bound(false); }
 int64_t Dim::upper_bound() const { return bound(true); }
 
+// Atoms taken alone can't show that n - min(n, 1) is never negative, so each is also tried with a
+// limit of its own in its place. Slices of a dynamic axis simplify by this.
 int64_t Dim::bound(bool upper) const {
-  if (!terms_) return constant_;
-  const int64_t unknown = upper ? INT64_MAX : INT64_MIN;
-  int64_t total = constant_;
+  constexpr size_t kMostTermsToTry = 4;
+  int64_t best = Atom::interval_bound(*this, upper);
+  if (!terms_ || terms_->size() < 2 || terms_->size() > kMostTermsToTry) return best;
   for (const Term& term : *terms_) {
+    if (term.factors.size() != 1) continue;
+    for (const Dim& limit : term.factors[0]->limits(upper == (term.coefficient > 0))) {
+      const int64_t other =
+          Atom::interval_bound(*this - sum(0, {term}) + limit * term.coefficient, upper);
+      best = upper ? std::min(best, other) : std::max(best, other);
+    }
+  }
+  return best;
+}
+
+int64_t Dim::Atom::interval_bound(const Dim& dim, bool upper) {
+  if (!dim.terms_) return dim.constant_;
+  const int64_t unknown = upper ? INT64_MAX : INT64_MIN;
+  int64_t total = dim.constant_;
+  for (const Term& term : *dim.terms_) {
     int64_t low = term.coefficient;
     int64_t high = term.coefficient;
     for (const auto& atom : term.factors) {

@@ -16,14 +16,10 @@ Graph drop_marks(const Graph& graph);
 /// dead nodes. No result changes, and no large constant is expanded, widened or moved.
 Graph simplify(Graph graph);
 
-// The raise passes recognise what exporters spell out. They expect a simplified graph, and never
-// look through a rounding mark or a cast.
-
-/// Softmax, the norms, RoPE and attention.
+/// Recognises what exporters spell out: softmax, the norms, GELU, SiLU, RoPE and attention. It
+/// expects a simplified graph, and never looks through a rounding mark or a cast. What it raises
+/// no longer rounds after each of its ops.
 Graph raise_composites(const Graph& graph);
-
-/// GELU and SiLU, which then round once rather than after each of their ops.
-Graph raise_activations(const Graph& graph);
 
 /// Decomposes each composite for which `is_supported` is false.
 Graph expand(Graph graph, const std::function<bool(Value)>& is_supported);

@@ -144,24 +144,18 @@ Value raise_attention(Value value) {
   return unbiased ? unbiased : either_order(Fn::add, weights.operand(0), attend);
 }
 
-Graph raise_with(const Graph& graph, std::initializer_list<Value (*)(Value)> patterns) {
-  return rewrite(graph, [&](Value value) -> Value {
+}  // namespace
+
+Graph raise_composites(const Graph& graph) {
+  return rewrite(graph, [](Value value) -> Value {
     // The patterns' constants are only as exact as f32.
     if (value.dtype() != DType::f32) return {};
-    for (const auto pattern : patterns) {
+    for (const auto pattern : {raise_softmax, raise_norm, raise_activation, raise_rope,
+                               raise_partial_rope, raise_attention}) {
       if (const Value raised = pattern(value)) return raised;
     }
     return {};
   });
 }
-
-}  // namespace
-
-Graph raise_composites(const Graph& graph) {
-  return raise_with(graph,
-                    {raise_softmax, raise_norm, raise_rope, raise_partial_rope, raise_attention});
-}
-
-Graph raise_activations(const Graph& graph) { return raise_with(graph, {raise_activation}); }
 
 }  // namespace pippin

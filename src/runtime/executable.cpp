@@ -27,8 +27,8 @@ Graph prepare(Graph graph, const Device& device, CompileOptions options) {
   verify(graph);
   const bool rounds_each_op = options.precision == Precision::declared;
   if (!rounds_each_op) graph = drop_marks(graph);
-  if (options.optimise) graph = raise_composites(simplify(std::move(graph)));
-  if (options.optimise && !rounds_each_op) graph = raise_activations(graph);
+  if (options.optimise) graph = simplify(std::move(graph));
+  if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
   graph = expand(std::move(graph), [&](Value node) { return device.supports(node); });
   if (options.optimise) graph = simplify(std::move(graph));
   verify(graph);

@@ -114,7 +114,7 @@ TEST(Raise, FindsActivations) {
     return number("r", root) + number("o", 1) + number("h", half) +
            "%a = div(%x, %r); %e = erf(%a); %g = add(%e, %o); %p = mul(%x, %g); %y = mul(%p, %h)";
   };
-  expect_rewrites(raise_activations, kMatrix,
+  expect_rewrites(raise_composites, kMatrix,
                   {{gelu(1.4142135, 0.5), "%y = gelu(%x)"},
                    {gelu(1.41, 0.5)},
                    {gelu(1.4142135, 0.25)},
