@@ -1,6 +1,7 @@
 // Making traced arrays, and arranging their elements.
 
 #include <algorithm>
+#include <utility>
 
 #include "api/promotion.h"
 #include "ops/ops.h"
@@ -26,7 +27,7 @@ Value sliced(Value x, int64_t axis, const std::optional<Dim>& start, const std::
   const Dim front = start.value_or(0);
   const Dim back = stop.value_or(0);
   const auto is_modest = [](const Dim& n) {
-    return n.is_constant() && n.value() == int32_t(n.value());
+    return n.is_constant() && std::in_range<int32_t>(n.value());
   };
   const bool trims = step == 1 && is_modest(front) && is_modest(back) && front.value() >= 0 &&
                      (!stop || back.value() < 0);

@@ -64,7 +64,7 @@ Type Mark::infer(const Typing& in) const {
 
 void Mark::evaluate(const Evaluation& e) const {
   map_elements<float>(e, [&](auto get) {
-    return as == DType::f16 ? float(Half(get(0))) : float(BFloat16(get(0)));
+    return as == DType::f16 ? convert<float>(Half(get(0))) : convert<float>(BFloat16(get(0)));
   });
 }
 

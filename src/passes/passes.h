@@ -26,6 +26,6 @@ Graph expand(Graph graph, const std::function<bool(Value)>& is_supported);
 
 /// Restates ops in the forms that `fuse` can join: every reduction runs along the last axis, a
 /// matmul that is cut in half becomes two, and views move out from between elementwise ops.
-Graph prepare_fusion(const Graph& graph);
+Graph prepare_fusion(const Graph& source);
 
 }  // namespace pippin

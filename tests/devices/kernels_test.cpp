@@ -139,6 +139,25 @@ TEST(ConvKernel, MatchesTheReferenceInEitherLayout) {
   }
 }
 
+TEST(WinogradKernel, MatchesTheReferenceWithRaggedTilesAndAnyPadding) {
+  const std::tuple<Extents, int64_t, Shape, Shape> cases[] = {
+      {{1, 32, 14, 14}, 32, {1, 1}, {1, 1}},
+      {{2, 48, 15, 19}, 70, {0, 0}, {0, 0}},
+      {{1, 32, 5, 69}, 33, {3, 0}, {0, 2}},
+  };
+  Random random(1);
+  for (const auto& [image, outputs, before, after] : cases) {
+    Graph graph;
+    const Value w = graph.constant(random_tensor(random, f32, {outputs, image[1], 3, 3}));
+    const Value y =
+        conv(graph.input("x", {f32, shape_of(image)}), w, {{{1, 1}, {1, 1}, before, after}});
+    graph.output("y", relu(y + graph.input("residual", y.type())));
+    EXPECT_THAT(steps_of(graph), testing::Contains("winograd"));
+    // Sums here are about 6, and the transforms lose up to a hundred ULP of that.
+    expect_like_reference(graph, {2e-4, 0});
+  }
+}
+
 TEST(PoolKernel, MatchesTheReferenceInEitherLayout) {
   struct Case {
     Extents input;
@@ -162,7 +181,7 @@ TEST(PoolKernel, MatchesTheReferenceInEitherLayout) {
       SCOPED_TRACE(text("{} by {}, {}", input, window, layout));
       Graph graph;
       const Value x = laid_out(graph, input, order);
-      for (uint8_t kind = 0; kind < Pool::kKinds.size(); ++kind) {
+      for (size_t kind = 0; kind < Pool::kKinds.size(); ++kind) {
         graph.output(std::string(Pool::kKinds[kind]),
                      pool(x, {static_cast<Pool::Kind>(kind), window, sliding, overhang}));
       }

@@ -72,7 +72,8 @@ def test_trace_has_a_complete_event_for_each_step_in_order(cli, layer, tmp_path)
     assert (first["name"], second["name"]) == ("matmul project", "rows softmax")
     assert first["ph"] == second["ph"] == "X"
     assert first["ts"] + first["dur"] <= second["ts"] + 1e-6
-    assert "GFLOP/s" in text and "project" in text
+    assert "GFLOP/s" in text
+    assert "project" in text
 
 
 def test_a_trace_that_cannot_be_saved_is_an_error(cli, layer, tmp_path):

@@ -1,9 +1,8 @@
 """Functions whose sizes are formulas of the arguments' sizes."""
 
 import numpy as np
-import pytest
-
 import pippin
+import pytest
 
 
 def roll(xp, x):

@@ -91,8 +91,8 @@ TEST(Aliasing, AnyOverlapGivesWhatSeparateBuffersWouldHold) {
       "%m = matmul(%a, %b); %p = add(%m, %a); %q = neg(%m)",
       "%m = matmul(%b, %b); %p = add(%m, %a); %q = mul(%m, %a)",
       "%p = attention(%a, %b, %a); %q = neg(%b)",
-      "%t = slice(%a, start=1, size=n - 1); %r = slice(%b, size=1); %p = concat(%t, %r);"
-      "%q = concat(%r, %t)",
+      ("%t = slice(%a, start=1, size=n - 1); %r = slice(%b, size=1); %p = concat(%t, %r);"
+       "%q = concat(%r, %t)"),
   };
   // Where the outputs start in a buffer that holds a gap, then a, then b, then another gap.
   const std::pair<int64_t, int64_t> placements[] = {

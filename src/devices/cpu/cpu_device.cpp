@@ -1,6 +1,7 @@
 #include "devices/cpu/cpu_device.h"
 
 #include "devices/cpu/kernels.h"
+#include "devices/cpu/winograd.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 
@@ -31,6 +32,7 @@ struct Kernel {
 
 Kernel kernel_for(const Fusion& fusion) {
   if (!fusion.anchors.empty()) {
+    if (prefers_winograd(fusion.anchors[0])) return {"winograd", bind_winograd};
     return fusion.anchors[0].as<Conv>() ? Kernel{"conv", bind_conv} : Kernel{"matmul", bind_matmul};
   }
   const Value node = fusion.alone;

@@ -106,6 +106,12 @@ struct KernelSet {
   Loop transpose;
   Dot (*dot)(DType weights);
   void (*softmax)(const SoftmaxArgs&);
+  /// Winograd's transforms: from a patch of 6 × 6 pixels to 36 points, `spacing` floats apart, and
+  /// from 36 points to 4 × 4 pixels. Channels are rounded up to whole vectors.
+  void (*winograd_spread)(const float* const* pixels, int64_t channels, float* points,
+                          int64_t spacing);
+  void (*winograd_collect)(const float* points, int64_t spacing, int64_t channels,
+                           float* const* pixels);
 };
 
 /// The sets that this processor can run, from the plainest to the fastest.

@@ -2,6 +2,7 @@
 
 #include "base/thread_pool.h"
 #include "devices/cpu/loops.h"
+#include "devices/cpu/winograd.h"
 #include "ops/ops.h"
 
 namespace pippin::cpu {
@@ -93,18 +94,23 @@ std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
   for (const Value product : products) {
     const Literal source = constant_weights(product).value();
     const WeightView weights = WeightView::of(product, source.view);
-    const Packing packing = weights.packing();
+    const bool is_winograd = prefers_winograd(product);
+    const Packing packing = is_winograd ? winograd_packing(source.view) : weights.packing();
     const auto pack = [=, &kernels](std::byte* packed) {
       parallel(threads, packing.depth == 0 ? 0 : packing.matrices * packing.strips(),
                [&](Tasks& own) {
                  while (const auto task = own.next()) {
-                   pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(),
-                              packed);
+                   if (is_winograd) {
+                     pack_winograd_strip(source.view, *task, packed);
+                   } else {
+                     pack_strip(kernels, weights, *task / packing.strips(),
+                                *task % packing.strips(), packed);
+                   }
                  }
                });
     };
     requests.push_back({{source.storage, weights.view},
-                        text("cpu strips {}", weights.matrix_axes),
+                        text("cpu {} {}", is_winograd ? "winograd" : "strips", weights.matrix_axes),
                         packing.bytes(),
                         pack});
     results.push_back({packing, nullptr});

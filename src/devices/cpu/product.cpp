@@ -17,6 +17,17 @@ constexpr int64_t kTasksForEachThread = 4;
 
 }  // namespace
 
+ProgramSetting bind_epilogue(const Binding& binding, const Axes& order) {
+  const auto& [machine, binder, fusion, packed] = binding;
+  ProgramSetting setting{machine.kernels, binder.bindings()};
+  setting.order = order;
+  for (const Value load : fusion.loads) setting.loads.push_back(binder.read(load));
+  for (const Value store : fusion.stores) setting.stores.push_back(binder.write(store, order));
+  setting.in_place = binder.writes_in_place();
+  setting.anchor_pitch = kStripColumns;
+  return setting;
+}
+
 Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   const auto& [machine, binder, fusion, packed] = binding;
   if (const auto found = packed.find(product->id); found != packed.end()) {
@@ -47,19 +58,13 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) {
 Product::Product(const Binding& binding, Geometry geometry) : geometry_(std::move(geometry)) {
   const auto& [machine, binder, fusion, packed] = binding;
   for (const Value anchor : fusion.anchors) weights_.push_back(bind_weights(binding, anchor));
-  ProgramSetting setting{machine.kernels, binder.bindings()};
-  setting.order = geometry_.order;
-  for (const Value load : fusion.loads) setting.loads.push_back(binder.read(load));
-  for (const Value store : fusion.stores)
-    setting.stores.push_back(binder.write(store, setting.order));
-  setting.in_place = binder.writes_in_place();
+  ProgramSetting setting = bind_epilogue(binding, geometry_.order);
 
   const Extents shape = permuted(evaluate(fusion.shape, binder.bindings()), geometry_.order);
   if (element_count(shape) == 0) return;
   section_rows_ = element_count(leading(shape, -1)) / geometry_.sections;
   choose_blocks(machine.threads);
 
-  setting.anchor_pitch = kStripColumns;
   setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
   Fusion rest = fusion;
   for (size_t i = 0; i < weights_.size() && weights_[i].packing.columns % kMaxLanes == 0; ++i) {

@@ -7,6 +7,9 @@
 
 namespace pippin::cpu {
 
+/// Places the operands of an epilogue that is to run on one strip of columns at a time.
+ProgramSetting bind_epilogue(const Binding& binding, const Axes& order);
+
 /// What matmul and conv share: rows of activations times packed weights, and then the epilogue, one
 /// block of the result at a time.
 ///

@@ -15,6 +15,8 @@ extern constinit const KernelSet kKernels = {
     .transpose = transpose,
     .dot = dot_kernel,
     .softmax = softmax,
+    .winograd_spread = winograd_spread,
+    .winograd_collect = winograd_collect,
 };
 
 }  // namespace pippin::cpu::PIPPIN_ISA

@@ -217,8 +217,10 @@ Loop cast_loop(DType from, DType to);
 Loop mark_loop(DType as);
 Loop select_loop(DType dtype);
 Loop reduce_loop(Reduction kind, DType dtype);
-void transpose(const LoopArgs& args);
+void transpose(const LoopArgs& given);
 Dot dot_kernel(DType weights);
-void softmax(const SoftmaxArgs& args);
+void softmax(const SoftmaxArgs& given);
+void winograd_spread(const float* const* pixels, int64_t channels, float* points, int64_t spacing);
+void winograd_collect(const float* points, int64_t spacing, int64_t channels, float* const* pixels);
 
 }  // namespace pippin::cpu::PIPPIN_ISA

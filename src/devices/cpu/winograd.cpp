@@ -1,0 +1,216 @@
+// A task is a band of tiles, as wide as the image, and one strip of output channels. A thread
+// transforms the band's input once for all of its strips, and everything in between stays in L2.
+
+#include "devices/cpu/winograd.h"
+
+#include "devices/cpu/product.h"
+#include "ops/sliding.h"
+
+namespace pippin::cpu {
+namespace {
+
+constexpr int64_t kTile = 4;
+constexpr int64_t kPatch = 6;
+constexpr int64_t kPoints = kPatch * kPatch;
+/// The weights grow fourfold, and fewer tiles than this don't pay for fetching them.
+constexpr int64_t kFewestTiles = 16;
+/// With fewer channels, the transforms cost more than the products that they save.
+constexpr int64_t kFewestChannels = 32;
+constexpr int64_t kOneTap = 0;
+
+/// G g along one axis.
+std::array<double, kPatch> at_points(double a, double b, double c) {
+  return {
+      a / 4, -(a + b + c) / 6, -(a - b + c) / 6, (a + 2 * b + 4 * c) / 24, (a - 2 * b + 4 * c) / 24,
+      c};
+}
+
+struct WinogradKernel {
+  const KernelSet& kernels;
+  const PackedWeights& weights;
+  Place input;     // Its channels are consecutive.
+  Extents before;  // The padding.
+  int64_t height;  // Of the result.
+  int64_t width;
+  TileProgram epilogue;
+
+  int64_t channels = input.shape()[1];
+  int64_t strips = weights.packing.strips();
+  int64_t across = ceil_div(width, kTile);
+  int64_t down = ceil_div(height, kTile);
+  int64_t bands = ceil_div(down, std::max<int64_t>(kFewestTiles / across, 1));  // In each image.
+  int64_t most_tiles = ceil_div(down, bands) * across;
+  // From one point to the next. The extra vector keeps the points out of each other's cache sets.
+  int64_t input_spacing = most_tiles * channels + kMaxLanes;
+  int64_t product_spacing = most_tiles * kStripColumns + kMaxLanes;
+
+  ScratchPlan plan{};
+  ScratchPlan::Array<float> zeros = plan.add<float>(channels);
+  ScratchPlan::Array<float> spread_input = plan.add<float>(kPoints * input_spacing);
+  ScratchPlan::Array<float> products = plan.add<float>(kPoints * product_spacing);
+  ScratchPlan::Array<float> sums = plan.add<float>(most_tiles * kTile * kTile * kStripColumns);
+  ScratchPlan::Array<float> overhang = plan.add<float>(kStripColumns);  // For pixels past the edge.
+  ScratchPlan::Array<const float*> rows = plan.add<const float*>(most_tiles);
+  ScratchPlan::Array<const void*> wanted_lines = plan.add<const void*>(WantedLines::kCapacity);
+  ScratchPlan::Array<std::byte> epilogue_scratch = plan.add<std::byte>(epilogue.scratch_bytes);
+
+  void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
+    std::fill_n(zeros.in(scratch), channels, 0.0F);
+    int64_t spread_band = -1;
+    while (const auto task = own.next()) {
+      const int64_t band = *task / strips;
+      const int64_t strip = *task % strips;
+      const int64_t image = band / bands;
+      const Range tile_rows = even_part(down, bands, band % bands);
+      const Range lines{tile_rows.begin * kTile, std::min(tile_rows.end * kTile, height)};
+      const Range pixels{(image * height + lines.begin) * width,
+                         (image * height + lines.end) * width};
+      const Range columns{strip * kStripColumns,
+                          strip * kStripColumns + weights.packing.strip_columns(strip)};
+      const int64_t tiles = tile_rows.size() * across;
+
+      if (std::exchange(spread_band, band) != band)
+        spread(frame, scratch, image, lines.begin, tiles);
+      WantedLines wanted(wanted_lines.in(scratch));
+      epilogue.space.list_lines(frame, pixels, columns, wanted);
+      multiply(scratch, strip, tiles, wanted);
+      collect(scratch, lines.size(), tiles, columns.size());
+      epilogue.run(frame, epilogue_scratch.in(scratch), pixels, columns, sums.in(scratch));
+    }
+  }
+
+  void spread(const Frame& frame, std::byte* scratch, int64_t image, int64_t first_line,
+              int64_t tiles) const {
+    const Extents& strides = input.strides();
+    const float* origin = reinterpret_cast<const float*>(frame.at(input)) + image * strides[0];
+    std::array<const float*, kPoints> patch;
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      const int64_t top = first_line + tile / across * kTile - before[0];
+      const int64_t left = tile % across * kTile - before[1];
+      for (int64_t i = 0; i < kPoints; ++i) {
+        const int64_t y = top + i / kPatch;
+        const int64_t x = left + i % kPatch;
+        const bool inside = y >= 0 && y < input.shape()[2] && x >= 0 && x < input.shape()[3];
+        patch[i] = inside ? origin + y * strides[2] + x * strides[3] : zeros.in(scratch);
+      }
+      rows.in(scratch)[tile] = spread_input.in(scratch) + tile * channels;
+      kernels.winograd_spread(patch.data(), channels, spread_input.in(scratch) + tile * channels,
+                              input_spacing);
+    }
+  }
+
+  void multiply(std::byte* scratch, int64_t strip, int64_t tiles, const WantedLines& wanted) const {
+    const Dot dot = kernels.dot(DType::f32);
+    DotArgs args{.rows = rows.in(scratch),
+                 .row_count = tiles,
+                 .taps = &kOneTap,
+                 .tap_count = 1,
+                 .depth = channels,
+                 .weight_pitch = weights.packing.strip_pitch(strip),
+                 .columns = weights.packing.strip_columns(strip),
+                 .out_pitch = kStripColumns,
+                 .wanted_lines = wanted.list()};
+    args.upcoming_bytes = channels * args.weight_pitch * size_of(DType::f32);
+    const std::byte* next = weights.data.get() + weights.packing.strip_offset(0, strip);
+    for (int64_t point = 0; point < kPoints; ++point) {
+      args.shift = point * input_spacing;
+      args.weights = next;
+      args.upcoming = next += args.upcoming_bytes;
+      args.out = products.in(scratch) + point * product_spacing;
+      args.wanted_lines = dot(args);
+    }
+  }
+
+  void collect(std::byte* scratch, int64_t lines, int64_t tiles, int64_t columns) const {
+    std::array<float*, kTile * kTile> pixels;
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      const int64_t top = tile / across * kTile;
+      const int64_t left = tile % across * kTile;
+      for (int64_t i = 0; i < std::ssize(pixels); ++i) {
+        const int64_t y = top + i / kTile;
+        const int64_t x = left + i % kTile;
+        pixels[i] = y < lines && x < width ? sums.in(scratch) + (y * width + x) * kStripColumns
+                                           : overhang.in(scratch);
+      }
+      kernels.winograd_collect(products.in(scratch) + tile * kStripColumns, product_spacing,
+                               columns, pixels.data());
+    }
+  }
+};
+
+}  // namespace
+
+bool prefers_winograd(Value node) {
+  const auto* op = node.as<Conv>();
+  if (!op || op->groups != 1 || op->sliding.strides != Extents{1, 1} ||
+      op->sliding.dilations != Extents{1, 1})
+    return false;
+  // Narrow weights are to stay narrow, and their transforms would not be.
+  const auto weights = constant_weights(node);
+  const auto size = static_extents({node.dim(2), node.dim(3)});
+  if (!weights || weights->view.dtype != DType::f32 || !size) return false;
+  const Extents& shape = weights->view.shape;
+  return spatial(shape) == Extents{3, 3} && std::min(shape[0], shape[1]) >= kFewestChannels &&
+         shape[1] % kMaxLanes == 0 && std::min((*size)[0], (*size)[1]) >= kTile &&
+         ceil_div((*size)[0], kTile) * ceil_div((*size)[1], kTile) >= kFewestTiles;
+}
+
+Packing winograd_packing(const TensorView& weights) {
+  return {DType::f32, 1, kPoints * weights.shape[1], weights.shape[0]};
+}
+
+void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* packed) {
+  const Packing packing = winograd_packing(weights);
+  const int64_t channels = weights.shape[1];
+  const int64_t pitch = packing.strip_pitch(strip);
+  const Extents& strides = weights.strides;
+  auto* to = reinterpret_cast<float*>(packed + packing.strip_offset(0, strip));
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    std::array<std::array<float, kStripColumns>, kPoints> points{};
+    for (int64_t column = 0; column < packing.strip_columns(strip); ++column) {
+      const int64_t origin = (strip * kStripColumns + column) * strides[0] + channel * strides[1];
+      const auto line = [&](int64_t y) {
+        const auto tap = [&](int64_t x) {
+          return load_unaligned<float>(weights.data, origin + y * strides[2] + x * strides[3]);
+        };
+        return at_points(tap(0), tap(1), tap(2));
+      };
+      const std::array lines = {line(0), line(1), line(2)};
+      for (int64_t x = 0; x < kPatch; ++x) {
+        const auto values = at_points(lines[0][x], lines[1][x], lines[2][x]);
+        for (int64_t y = 0; y < kPatch; ++y)
+          points[y * kPatch + x][column] = static_cast<float>(values[y]);
+      }
+    }
+    for (int64_t point = 0; point < kPoints; ++point)
+      std::copy_n(points[point].begin(), pitch, to + (point * channels + channel) * pitch);
+  }
+}
+
+void bind_winograd(const Binding& binding) {
+  const auto& [machine, binder, fusion, packed] = binding;
+  const Value conv = fusion.anchors[0];
+  const Extents shape = binder.shape_of(conv);
+  const Place input = binder.read_along(conv.operand(0), 1);
+  const ProgramSetting setting = bind_epilogue(binding, channels_last(conv.rank()));
+  if (shape[0] == 0) return;
+
+  const PackedWeights& weights = packed.at(conv->id);
+  const WinogradKernel kernel{machine.kernels,
+                              weights,
+                              input,
+                              evaluate(conv.as<Conv>()->sliding.before, binder.bindings()),
+                              shape[2],
+                              shape[3],
+                              compile_program(fusion, setting)};
+  // Counted as for a direct conv, which is how rates are compared.
+  const auto flops = convert<int64_t>(18.0 * static_cast<double>(element_count(shape)) *
+                                      static_cast<double>(kernel.channels));
+  Step step = machine.step("winograd", shape[0] * kernel.bands * kernel.strips, flops / 32,
+                           kernel.plan.bytes(), kernel);
+  step.flops = flops;
+  step.bytes = weights.packing.bytes();
+  binder.add(std::move(step));
+}
+
+}  // namespace pippin::cpu
