@@ -15,7 +15,8 @@ struct Dimension {
   std::string name;   ///< For such an axis, its symbol, or an expression over the inputs' symbols.
 };
 
-/// The channels of an input that stands for a picture: [1, channels, height, width], 0 to 255.
+/// The channels of an input or output that stands for a picture: [1, channels, height, width], 0 to
+/// 255.
 enum class Pixels : uint8_t { none, gray, rgb, bgr };
 
 struct TensorSpec {
@@ -23,6 +24,7 @@ struct TensorSpec {
   DType dtype = DType::f32;
   std::vector<Dimension> shape;
   Pixels pixels = Pixels::none;
+  bool is_optional = false;  ///< For an input: the model has a value for it, if it is left out.
 };
 
 /// A classifier's classes. `labels[i]` names element `i` of the output called `output`.

@@ -105,9 +105,14 @@ int64_t Dim::Atom::evaluate(const Bindings& bindings) const {
 
 Dim Dim::symbol(const std::string& name) { return of({.kind = Atom::Kind::symbol, .name = name}); }
 
+Dim Dim::signed_symbol(const std::string& name) {
+  return of({.kind = Atom::Kind::symbol, .name = name, .lower = INT64_MIN});
+}
+
 Dim Dim::of(Atom atom) {
-  atom.key = atom.kind == Atom::Kind::symbol ? quoted_if_needed(atom.name)
-                                             : text("{}({}, {})", atom.name, atom.a, atom.b);
+  atom.key = atom.kind != Atom::Kind::symbol ? text("{}({}, {})", atom.name, atom.a, atom.b)
+             : atom.lower < 0                ? text("signed({})", quoted_if_needed(atom.name))
+                                             : quoted_if_needed(atom.name);
   check_complexity(atom.key.size() <= kMaxKeyLength);
   return sum(0, {{1, {std::make_shared<const Atom>(std::move(atom))}}});
 }
@@ -165,10 +170,20 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
   return total;
 }
 
+void Dim::collect_symbols(Symbols& symbols) const {
+  for (const Term& term : all_terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->kind == Atom::Kind::symbol) symbols.insert(atom->name);
+      atom->a.collect_symbols(symbols);
+      atom->b.collect_symbols(symbols);
+    }
+  }
+}
+
 Dim Dim::substituted(const std::map<std::string, Dim>& values) const {
   const auto replace = [&](const Atom& atom) -> Dim {
     if (atom.kind == Atom::Kind::symbol) {
-      return values.contains(atom.name) ? values.at(atom.name) : symbol(atom.name);
+      return values.contains(atom.name) ? values.at(atom.name) : of(atom);
     }
     const Dim a = atom.a.substituted(values);
     const Dim b = atom.b.substituted(values);

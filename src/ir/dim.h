@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,14 +14,17 @@ namespace pippin {
 
 /// The value of each symbol, for one run.
 using Bindings = std::map<std::string, int64_t, std::less<>>;
+using Symbols = std::set<std::string>;
 
-/// An integer that may depend on the sizes of a graph's inputs: a polynomial over symbols, which
-/// are never negative, and over the few functions below. It is kept in a normal form, so `==` means
+/// An integer that may not be known before a run: a polynomial over symbols, and over the few
+/// functions below. It is kept in a normal form, so `==` means
 /// "provably equal", and `!=` only means that no proof was found. Overflow throws.
 class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}
+  /// One that is never negative, as no size is.
   static Dim symbol(const std::string& name);
+  static Dim signed_symbol(const std::string& name);
 
   bool is_constant() const { return !terms_; }
   /// Throws unless `is_constant()`.
@@ -29,6 +33,7 @@ class Dim {
   std::optional<std::string> as_symbol() const;
   int64_t evaluate(const Bindings& bindings) const;
 
+  void collect_symbols(Symbols& symbols) const;
   /// Replaces the symbols that `values` has.
   Dim substituted(const std::map<std::string, Dim>& values) const;
 

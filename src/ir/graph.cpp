@@ -42,14 +42,6 @@ void Requirement::enforce(const Bindings& bindings) const {
          [&] { fail("{}: {} {} {}", message, explained(left, a), verb, explained(right, b)); });
 }
 
-Type Input::infer(const Typing&) const {
-  for (const Dim& dim : type.shape) {
-    check(dim.is_constant() || dim.as_symbol(), "the size {} is neither a number nor a symbol",
-          dim);
-  }
-  return type;
-}
-
 Type Constant::infer(const Typing&) const {
   check(value.storage != nullptr, "it has no value");
   return {value.view.dtype, shape_of(value.view.shape)};

@@ -11,7 +11,6 @@
 
 namespace pippin {
 
-class Graph;
 struct Node;
 
 /// An op of the user's model, in the user's words.
@@ -86,7 +85,8 @@ struct Requirement {
   void enforce(const Bindings& bindings) const;
 };
 
-/// The caller's value. Each size is a constant or a symbol.
+/// The caller's value. A size that is a new symbol gives that symbol its value. Only in a subgraph
+/// or a stage, which know the symbols around them, can a size be a formula.
 struct Input {
   static constexpr std::string_view kName = "input";
   static constexpr Arity kArity{0};
@@ -95,7 +95,7 @@ struct Input {
   Type type;
 
   Attributes attributes() { return {{"name", &name}, {"type", &type}}; }
-  Type infer(const Typing&) const;
+  Type infer(const Typing&) const { return type; }
 };
 
 struct Constant {

@@ -11,14 +11,19 @@ Op Op::clone() const {
 }
 
 bool Op::is_fixed() const {
-  const auto is_number = [](const Dim& dim) { return dim.is_constant(); };
+  Symbols symbols;
+  collect_symbols(symbols);
+  return symbols.empty();
+}
+
+void Op::collect_symbols(Symbols& symbols) const {
   for (const Attribute& attribute : attributes()) {
-    const auto* dim = std::get_if<Dim*>(&attribute.field);
-    const auto* dims = std::get_if<Shape*>(&attribute.field);
-    if (dim && !is_number(**dim)) return false;
-    if (dims && !std::all_of((*dims)->begin(), (*dims)->end(), is_number)) return false;
+    std::span<const Dim> dims;
+    if (const auto* dim = std::get_if<Dim*>(&attribute.field)) dims = {*dim, 1};
+    if (const auto* shape = std::get_if<Shape*>(&attribute.field)) dims = **shape;
+    if (const auto* type = std::get_if<Type*>(&attribute.field)) dims = (*type)->shape;
+    for (const Dim& dim : dims) dim.collect_symbols(symbols);
   }
-  return true;
 }
 
 void Op::evaluate(const Evaluation& evaluation) const {

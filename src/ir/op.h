@@ -12,6 +12,8 @@
 //   evaluate(Evaluation)   a primitive: plain scalar code, the oracle of every device
 //   view(...)              a view: new strides over the same elements
 //   decompose(operands)    a composite: the same thing in simpler ops
+//
+// but for control ops, whose meaning is in `runtime/session.cpp`.
 
 #include <memory>
 #include <optional>
@@ -25,6 +27,7 @@
 
 namespace pippin {
 
+class Graph;
 class Value;
 class Typing;
 
@@ -40,10 +43,13 @@ struct Choice {
   std::span<const std::string_view> names;
 };
 
+/// The body of a branch or a loop.
+using Subgraph = std::shared_ptr<const Graph>;
+
 struct Attribute {
   std::string_view name;
   std::variant<bool*, int*, int64_t*, double*, std::string*, DType*, Choice, Axes*, Extents*, Dim*,
-               Shape*, Type*, Literal*>
+               Shape*, Type*, Literal*, Subgraph*>
       field;
 };
 using Attributes = std::vector<Attribute>;
@@ -76,6 +82,10 @@ struct OpFlags {
   bool elementwise = false;
   /// The result is a selection of the first `data_operands` operands' elements, unchanged.
   size_t data_operands = 0;
+  /// Equal operands need not give equal results, so it is never folded, merged or computed twice.
+  bool impure = false;
+  /// The runtime itself carries it out, between the stages that devices run.
+  bool control = false;
 };
 
 struct OpDescriptor {
@@ -123,6 +133,8 @@ class Op {
   Op clone() const;
   /// Whether no attribute depends on a symbol.
   bool is_fixed() const;
+  /// Adds the symbols in its attributes, those of subgraphs apart.
+  void collect_symbols(Symbols& symbols) const;
 
   Type infer(const Typing& typing) const { return descriptor_->infer(op_.get(), typing); }
   /// For primitives and views.

@@ -10,12 +10,29 @@
 namespace pippin {
 namespace {
 
-/// The tokens of one line, and the attribute values that they spell.
-class LineReader {
- public:
-  explicit LineReader(std::string_view line) : rest_(line) {}
+class Reader;
+Graph read_graph(Reader& reader);
 
-  bool at_end() { return next() == '\0' || next() == '#'; }
+/// The tokens of the text, and the attribute values that they spell.
+class Reader {
+ public:
+  Reader(std::string_view source, std::span<const Op> ops) : rest_(source), ops_(ops) {}
+
+  std::string_view rest() const { return rest_; }
+  bool at_end_of_graph() { return next() == '\0' || next() == '}'; }
+  bool at_end_of_line() {
+    if (next() == '#') rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
+    return at_end_of_graph() || next() == '\n';
+  }
+
+  /// With default attributes.
+  Op op() {
+    const std::string name = word();
+    const auto found =
+        std::find_if(ops_.begin(), ops_.end(), [&](const Op& op) { return op.name() == name; });
+    check(found != ops_.end(), "there is no op \"{}\"", name);
+    return found->clone();
+  }
 
   bool accept(std::string_view token) {
     next();
@@ -29,7 +46,8 @@ class LineReader {
   }
 
   [[noreturn]] void unexpected(std::string_view wanted) const {
-    fail("expected {}, but found \"{}\"", wanted, rest_.substr(0, 20));
+    fail("expected {}, but found \"{}\"", wanted,
+         rest_.substr(0, std::min<size_t>(rest_.find('\n'), 20)));
   }
 
   /// An identifier, or anything in double quotes.
@@ -120,6 +138,14 @@ class LineReader {
                                                         : visit_exact(dtype, elements));
   }
 
+  void read(Subgraph* graph) {
+    check(++nesting_ <= kMaxNesting, "a graph is nested too deeply");
+    expect("{");
+    *graph = std::make_shared<const Graph>(read_graph(*this));
+    expect("}");
+    --nesting_;
+  }
+
  private:
   static constexpr int kMaxNesting = 64;
 
@@ -132,7 +158,7 @@ class LineReader {
   }
 
   char take() {
-    check(!rest_.empty(), "the line ends inside quotes");
+    check(!rest_.empty() && rest_[0] != '\n', "the line ends inside quotes");
     const char c = rest_[0];
     rest_.remove_prefix(1);
     return c;
@@ -148,6 +174,11 @@ class LineReader {
     if (next() >= '0' && next() <= '9') return get<int64_t>();
     const std::string name = word();
     if (!accept("(")) return Dim::symbol(name);
+    if (name == "signed") {
+      const std::string symbol = word();
+      expect(")");
+      return Dim::signed_symbol(symbol);
+    }
     check(++nesting_ <= kMaxNesting, "a dimension is nested too deeply");
     const auto a = get<Dim>();
     expect(",");
@@ -162,15 +193,14 @@ class LineReader {
   }
 
   std::string_view rest_;
+  std::span<const Op> ops_;
   int nesting_ = 0;
 };
 
 class GraphParser {
  public:
-  explicit GraphParser(std::span<const Op> ops) : ops_(ops) {}
-
-  void read_line(LineReader line) {
-    if (line.at_end()) return;
+  void read_line(Reader& line) {
+    if (line.at_end_of_line()) return;
     if (line.accept("require ")) {
       read_requirement(line);
     } else if (line.accept("output ")) {
@@ -181,7 +211,7 @@ class GraphParser {
     } else {
       read_node(line);
     }
-    if (!line.at_end()) line.unexpected("the end of the line");
+    if (!line.at_end_of_line()) line.unexpected("the end of the line");
   }
 
   Graph finish() { return std::move(graph_); }
@@ -193,14 +223,7 @@ class GraphParser {
     return found->second;
   }
 
-  Op op_named(const std::string& name) const {
-    const auto found =
-        std::find_if(ops_.begin(), ops_.end(), [&](const Op& op) { return op.name() == name; });
-    check(found != ops_.end(), "there is no op \"{}\"", name);
-    return found->clone();
-  }
-
-  static void read_attribute(LineReader& line, const Op& op) {
+  static void read_attribute(Reader& line, const Op& op) {
     const std::string name = line.word();
     line.expect("=");
     for (const Attribute& attribute : op.attributes()) {
@@ -210,11 +233,11 @@ class GraphParser {
     fail("{} has no attribute \"{}\"", op.name(), name);
   }
 
-  void read_node(LineReader& line) {
+  void read_node(Reader& line) {
     line.expect("%");
     const std::string name = line.word();
     line.expect("=");
-    const Op op = op_named(line.word());
+    const Op op = line.op();
     std::vector<Value> operands;
     line.list("(", ")", [&] {
       if (line.accept("%")) return operands.push_back(value_named(line.word()));
@@ -229,7 +252,7 @@ class GraphParser {
     }
   }
 
-  void read_requirement(LineReader& line) {
+  void read_requirement(Reader& line) {
     const auto left = line.get<Dim>();
     for (size_t i = 0; i < Requirement::kSigns.size(); ++i) {
       if (!line.accept(Requirement::kSigns[i])) continue;
@@ -240,21 +263,30 @@ class GraphParser {
     line.unexpected(text("one of {}", joined(Requirement::kSigns, " ")));
   }
 
-  std::span<const Op> ops_;
   Graph graph_;
   std::map<std::string, Value> values_;
 };
 
+Graph read_graph(Reader& reader) {
+  GraphParser parser;
+  do {
+    parser.read_line(reader);
+  } while (reader.accept("\n"));
+  return parser.finish();
+}
+
 }  // namespace
 
 Graph parse_graph(std::string_view source, std::span<const Op> ops) {
-  GraphParser parser(ops);
-  for (int number = 1; !source.empty(); ++number) {
-    const std::string_view line = source.substr(0, source.find('\n'));
-    source.remove_prefix(std::min(line.size() + 1, source.size()));
-    within(text("line {}", number), [&] { parser.read_line(LineReader(line)); });
+  Reader reader(source, ops);
+  try {
+    Graph graph = read_graph(reader);
+    if (!reader.rest().empty()) reader.unexpected("the end of the text");
+    return graph;
+  } catch (const Error& error) {
+    const auto line = 1 + std::count(source.data(), reader.rest().data(), '\n');
+    throw Error(text("line {}: {}", line, error.message()), error.hint());
   }
-  return parser.finish();
 }
 
 }  // namespace pippin

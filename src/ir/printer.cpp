@@ -16,6 +16,14 @@ struct FieldPrinter {
   std::string operator()(std::string* field) const { return quoted_if_needed(*field); }
   std::string operator()(Axes* field) const { return "[" + joined(*field) + "]"; }
   std::string operator()(Choice field) const { return std::string(field.names[*field.index]); }
+  std::string operator()(Subgraph* field) const {
+    std::string block = "{\n";
+    for (const char c : *field ? to_string(**field) : "") {
+      if (block.back() == '\n') block += "  ";
+      block += c;
+    }
+    return block + "}";
+  }
   std::string operator()(Literal* field) const {
     const TensorView& view = field->view;
     return text("{}{}{{{}}}", view.dtype, view.shape, elements_text(view));

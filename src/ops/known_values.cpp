@@ -85,7 +85,8 @@ KnownValues::Known KnownValues::work_out(Value value) {
     return std::all_of(value->operands.begin(), value->operands.end(),
                        [&](Value operand) { return holds(known_[operand->id]); });
   };
-  if (value->op.is_composite() || !all_operands([](const Known& k) { return k.index() != 0; })) {
+  if (value->op.is_composite() || value->op.flags().impure ||
+      !all_operands([](const Known& k) { return k.index() != 0; })) {
     return {};
   }
 

@@ -107,6 +107,7 @@ class Simplifier {
       known_.emplace(value.graph());
       seen_.clear();
     }
+    if (value->op.flags().impure) return {};
     if (const Value folded = fold(value)) return folded;
     if (const Value simpler = simplify_op(value)) return simpler;
     return seen_.try_emplace(identity_of(value), value).first->second;
