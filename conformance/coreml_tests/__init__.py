@@ -1,0 +1,1 @@
+"""Runs coremltools' own tests through Pippin. See "Conformance" in docs/coreml.md."""
