@@ -51,6 +51,16 @@ def save(folder, program, **options):
     return package
 
 
+def save_flexible(folder, build, examples, target=ct.target.iOS18):
+    """Each size but 1 may be anything from 1 to 64."""
+
+    def sizes(example):
+        return [ct.RangeDim(1, 64, default=size) if size > 1 else 1 for size in example.shape]
+
+    inputs = [ct.TensorType(name, sizes(x), x.dtype.type) for name, x in examples.items()]
+    return save(folder, make_program(build, examples, target, dynamic=True), inputs=inputs)
+
+
 def read_spec(package):
     return Model_pb2.Model.FromString((package / MODEL).read_bytes())
 

@@ -2,7 +2,12 @@
 
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/winograd.h"
+#include "ops/indexing.h"
 #include "ops/ops.h"
+#include "ops/ordering.h"
+#include "ops/random.h"
+#include "ops/recurrent.h"
+#include "ops/suppression.h"
 #include "passes/passes.h"
 
 namespace pippin {
@@ -13,6 +18,8 @@ bool is_product(Value node) {
   return (node.as<MatMul>() || node.as<Conv>()) && node.dtype() == DType::f32;
 }
 
+bool is_recurrence(Value node) { return node.as<Recurrent>() && node.dtype() == DType::f32; }
+
 /// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue.
 bool can_anchor(Value node, std::span<const Value> others) {
   if (!is_product(node) || others.empty()) return is_product(node);
@@ -22,7 +29,7 @@ bool can_anchor(Value node, std::span<const Value> others) {
 }
 
 bool is_packed_ahead(Value node, size_t operand) {
-  return operand == 1 && is_product(node) && constant_weights(node);
+  return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
 }
 
 struct Kernel {
@@ -40,6 +47,13 @@ Kernel kernel_for(const Fusion& fusion) {
   if (node.as<Attention>()) return {"attention", bind_attention};
   if (node.as<Pool>()) return {"pool", bind_pool};
   if (node.as<Gather>()) return {"gather", bind_gather};
+  if (node.as<FlatIndex>()) return {"flat_index", bind_flat_index};
+  if (node.as<Scatter>()) return {"scatter", bind_scatter};
+  if (node.as<ArgSort>()) return {"argsort", bind_argsort};
+  if (node.as<CumSum>()) return {"cumsum", bind_cumsum};
+  if (node.as<Suppress>()) return {"suppress", bind_suppress};
+  if (node.as<Uniform>()) return {"uniform", bind_uniform};
+  if (is_recurrence(node)) return {"recurrent", bind_recurrent};
   if (node.as<Concat>())
     return {"concat", [](const Binding& b) { b.binder.concatenate(b.fusion.alone); }};
   return {node->operands.empty() ? "fill" : "reference", bind_reference};
@@ -55,8 +69,8 @@ class CpuGraph final : public CompiledGraph {
     std::vector<Value> products;
     for (const Fusion& fusion : fusions_) {
       kernels_.push_back(describe_kernel(std::string(kernel_for(fusion).name), fusion.nodes()));
-      for (const Value anchor : fusion.anchors) {
-        if (is_packed_ahead(anchor, 1)) products.push_back(anchor);
+      for (const Value node : fusion.nodes()) {
+        if (is_packed_ahead(node, 1)) products.push_back(node);
       }
     }
     const std::vector<PackedWeights> packed =

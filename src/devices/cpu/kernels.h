@@ -51,6 +51,13 @@ void bind_conv(const Binding& binding);
 void bind_attention(const Binding& binding);
 void bind_pool(const Binding& binding);
 void bind_gather(const Binding& binding);
+void bind_flat_index(const Binding& binding);
+void bind_scatter(const Binding& binding);
+void bind_argsort(const Binding& binding);
+void bind_cumsum(const Binding& binding);
+void bind_suppress(const Binding& binding);
+void bind_uniform(const Binding& binding);
+void bind_recurrent(const Binding& binding);
 /// The last resort: the op's reference evaluation.
 void bind_reference(const Binding& binding);
 

@@ -128,42 +128,6 @@ Value import_concat(OpReader& op) {
   return reshape(stack(parts, axis + 1), shape);
 }
 
-/// Each element of the batch, the first `batch_rank` axes, has indices of its own. Laying the batch
-/// end to end along `axis` makes that one gather.
-Value gather_in_batches(Value x, Value indices, int axis, int batch_rank) {
-  Graph& graph = x.graph();
-  const Shape& shape = x.shape();
-  const Shape batch(shape.begin(), shape.begin() + batch_rank);
-  const Dim batches = element_count(batch);
-  const Dim between = element_count(Shape(shape.begin() + batch_rank, shape.begin() + axis));
-  const Dim inner = element_count(Shape(shape.begin() + axis + 1, shape.end()));
-  const Dim& length = shape[axis];
-  const Shape picks(indices.shape().begin() + batch_rank, indices.shape().end());
-
-  // Picking from 0, 1, ... checks each index against its own batch, and resolves negative ones.
-  const Value within_batch =
-      gather(iota(graph, length), reshape(indices, {batches, 1, element_count(picks)}), 0);
-  const Value starts = iota(graph, batches * between) * dim_value(graph, length);
-  const Value rows = reshape(starts, {batches, between, 1}) + within_batch;
-
-  Shape result(shape.begin(), shape.begin() + axis);
-  result.insert(result.end(), picks.begin(), picks.end());
-  result.insert(result.end(), shape.begin() + axis + 1, shape.end());
-  return reshape(gather(reshape(x, {batches * between * length, inner}), rows, 0), result);
-}
-
-/// Only the elements that are picked are widened, not the whole table.
-Value import_gather(OpReader& op) {
-  const Value x = op.stored("x");
-  const Value indices = op.input("indices");
-  const int axis = x.axis(op.integer("axis", 0));
-  const int64_t batch_dims = op.integer("batch_dims", 0);
-  if (batch_dims == 0) return gather(x, indices, axis);
-  check(batch_dims > 0 && batch_dims <= std::min(axis, indices.rank()),
-        "batch_dims is {}, for axis {} and the indices {}", batch_dims, axis, indices.type());
-  return gather_in_batches(x, indices, axis, static_cast<int>(batch_dims));
-}
-
 /// The amounts are pairs, for the last axes.
 Value import_pad(OpReader& op) {
   Value x = op.input("x");
@@ -204,7 +168,6 @@ constexpr Rule kRules[] = {
     {"fill", [](OpReader& op) { return broadcast_to(fill_value(op), op.dims("shape")); }},
     {"fill_like", import_fill_like},
     {"flatten2d", [](OpReader& op) { return flatten(op.input("x"), op.integer("axis", 1)); }},
-    {"gather", import_gather},
     {"identity", [](OpReader& op) { return op.stored("x"); }},
     {"pad", import_pad},
     {"pixel_shuffle", import_pixel_shuffle},
