@@ -7,6 +7,7 @@
 namespace pippin::importer {
 
 inline Value abs(Value x) { return apply(Fn::abs, x); }
+inline Value sign(Value x) { return apply(Fn::sign, x); }
 inline Value tanh(Value x) { return apply(Fn::tanh, x); }
 inline Value sigmoid(Value x) { return apply(Fn::sigmoid, x); }
 inline Value reciprocal(Value x) { return scalar_like(x, 1) / x; }
@@ -20,16 +21,13 @@ inline Value clamp(Value x, double low, double high) {
   return minimum(maximum(x, scalar_like(x, low)), scalar_like(x, high));
 }
 
-inline Value sign(Value x) {
-  return select(is_above(x, 0), scalar_like(x, 1), select(is_below(x, 0), scalar_like(x, -1), x));
-}
-
 inline Value leaky_relu(Value x, Value slope) { return select(is_below(x, 0), x * slope, x); }
-inline Value elu(Value x, double alpha) { return select(is_below(x, 0), (exp(x) - 1) * alpha, x); }
 inline Value softsign(Value x) { return x / (abs(x) + 1); }
+inline Value softplus(Value x) { return apply(Fn::logaddexp, x, scalar_like(x, 0)); }
 
-/// log(1 + eˣ), in a form that doesn't overflow.
-inline Value softplus(Value x) { return relu(x) + log(exp(-abs(x)) + 1); }
+inline Value elu(Value x, double alpha) {
+  return select(is_below(x, 0), apply(Fn::expm1, x) * alpha, x);
+}
 
 inline Value hard_sigmoid(Value x, double alpha, double beta) {
   return clamp(x * alpha + beta, 0, 1);

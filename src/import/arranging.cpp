@@ -3,8 +3,9 @@
 #include <cmath>
 
 #include "import/activations.h"
+#include "ops/axes.h"
+#include "ops/indexing.h"
 #include "ops/movement.h"
-#include "ops/views.h"
 
 namespace pippin::importer {
 namespace {
@@ -112,6 +113,24 @@ Value space_to_depth(Value x, int64_t block, BlockOrder order) {
   return reshape(order == BlockOrder::depth_last ? transpose(blocks, {0, 3, 5, 1, 2, 4})
                                                  : transpose(blocks, {0, 1, 3, 5, 2, 4}),
                  {n, c * block * block, h, w});
+}
+
+Value reverse_sequences(Value x, Value lengths, int64_t batch_axis, int64_t time_axis) {
+  const int batch = x.axis(batch_axis);
+  const int time = x.axis(time_axis);
+  check(batch != time, "axis {} cannot be both the batch and the sequence", batch);
+  const Shape one_each{x.dim(batch), 1};
+  lengths = within("expected one length for each sequence", [&] {
+    // As an index, a length is checked in each run.
+    return flat_index({reshape(lengths, one_each)}, {x.dim(time) + 1}, Negative::refused);
+  });
+  const Value steps = iota(x.graph(), x.dim(time));
+  const Value sources = select(apply(Fn::less, steps, lengths), lengths - 1 - steps, steps);
+  const Value sequences = reshape(iota(x.graph(), x.dim(batch)), one_each);
+
+  const int place = time < batch ? time + 1 : time;  // Once the batch has moved to the front.
+  const Value y = gather_at(move_axis(move_axis(x, batch, 0), place, 1), {sequences, sources});
+  return move_axis(move_axis(y, 1, place), 0, batch);
 }
 
 Value arange(Translation& translation, Value start, Value stop, Value step) {

@@ -28,6 +28,9 @@ enum class BlockOrder : bool { depth_last, depth_first };
 Value depth_to_space(Value x, int64_t block, BlockOrder order);
 Value space_to_depth(Value x, int64_t block, BlockOrder order);
 
+/// Reverses the first `lengths[i]` steps of sequence i, and leaves the rest.
+Value reverse_sequences(Value x, Value lengths, int64_t batch_axis, int64_t time_axis);
+
 /// NumPy's `arange`. The number of elements must not depend on the elements of an input.
 Value arange(Translation& translation, Value start, Value stop, Value step);
 

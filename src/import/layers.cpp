@@ -65,6 +65,17 @@ Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, d
   return scale_and_shift(x - cast(mean, x.dtype()), factor, bias);
 }
 
+Value local_response_norm(Value x, const LocalResponse& norm) {
+  const auto& [size, before, alpha, beta, bias] = norm;
+  // The channels are pooled as if they were the one spatial axis.
+  const Dim pixels = element_count(spatial_sizes(x));
+  const Value squares = transpose(reshape(x * x, {x.dim(0), x.dim(1), pixels}));
+  const Sliding sliding{{1}, {1}, {before}, {Dim(size) - 1 - before}};
+  const Value means = pool(squares, {Pool::Kind::padded_average, {size}, sliding});
+  const Value base = reshape(transpose(means), x.shape()) * alpha + bias;
+  return x * apply(Fn::pow, base, scalar_like(x, -beta));
+}
+
 Value mask_as_bias(Value mask, DType dtype) {
   if (mask.dtype() != DType::boolean) return cast(mask, dtype);
   return select(mask, scalar(mask.graph(), dtype, 0), scalar(mask.graph(), dtype, -INFINITY));
@@ -81,14 +92,22 @@ size_t spatial_rank(Value x) {
   return x.rank() - 2;
 }
 
+Shape spatial_sizes(Value x) {
+  return {x.shape().end() - static_cast<int>(spatial_rank(x)), x.shape().end()};
+}
+
 Shape window_of(Value weights, Value x) {
   check(weights.rank() == x.rank(), "the weights {} and the input {} differ in rank",
         weights.type(), x.type());
-  return {weights.shape().end() - static_cast<int>(spatial_rank(x)), weights.shape().end()};
+  return spatial_sizes(weights);
 }
 
 Sliding padded(Sliding given, Padding padding, Value x, const Shape& window) {
-  const size_t axes = spatial_rank(x);
+  return padded(std::move(given), padding, spatial_sizes(x), window);
+}
+
+Sliding padded(Sliding given, Padding padding, const Shape& sizes, const Shape& window) {
+  const size_t axes = sizes.size();
   check_length("the window", window.size(), axes);
   check_length("strides", given.strides.size(), axes);
   check_length("dilations", given.dilations.size(), axes);
@@ -97,7 +116,7 @@ Sliding padded(Sliding given, Padding padding, Value x, const Shape& window) {
   given.before = given.after = Shape(axes, 0);
   if (padding == Padding::none) return given;
   for (size_t axis = 0; axis < axes; ++axis) {
-    const Dim& size = x.shape()[axis + 2];
+    const Dim& size = sizes[axis];
     const int64_t stride = given.strides[axis];
     const Dim last_start = (ceil_div(size, stride) - 1) * stride;
     const Dim total = max(last_start + given.extent(axis, window[axis]) - size, 0);

@@ -35,6 +35,17 @@ Value scale_and_shift(Value x, Value scale, Value bias);
 /// The statistics and the weights broadcast to `x`. `scale` and `bias` may be null.
 Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, double epsilon);
 
+/// x / (bias + alpha · m)^beta, where m is the mean of x² over `size` neighbouring channels. Of
+/// those, `before` precede the element's own, and any beyond the ends count as zeros.
+struct LocalResponse {
+  int64_t size;
+  int64_t before;
+  double alpha;
+  double beta;
+  double bias;
+};
+Value local_response_norm(Value x, const LocalResponse& norm);
+
 /// What an attention mask adds to the scores. One of bools is true where a key is attended to.
 Value mask_as_bias(Value mask, DType dtype);
 
@@ -43,6 +54,7 @@ std::pair<Value, double> with_default_scale(Value queries);
 
 /// The number of axes of `x` after its batch and channels, of which there must be some.
 size_t spatial_rank(Value x);
+Shape spatial_sizes(Value x);
 
 /// The spatial sizes of a convolution's weights, which must have the rank of `x`.
 Shape window_of(Value weights, Value x);
@@ -56,6 +68,8 @@ enum class Padding : uint8_t {
 
 /// How `window` moves over `x`. `given` is complete, and its padding counts only if `padding` says.
 Sliding padded(Sliding given, Padding padding, Value x, const Shape& window);
+/// The same, over spatial axes of these sizes.
+Sliding padded(Sliding given, Padding padding, const Shape& sizes, const Shape& window);
 
 /// What becomes of a last window that would start beyond the input.
 enum class LateWindow : bool { dropped, kept };

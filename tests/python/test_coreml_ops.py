@@ -60,6 +60,19 @@ def attend(bias=0):
     return softmax(X @ KEYS.swapaxes(-1, -2) / math.sqrt(6) + bias) @ VALUES
 
 
+def local_response(before, after, alpha, beta, k):
+    sums = [(X[:, max(c - before, 0) : c + after + 1] ** 2).sum(1) for c in range(X.shape[1])]
+    return X / (k + alpha * np.stack(sums, 1) / (before + 1 + after)) ** beta
+
+
+def reversed_starts(lengths):
+    """Along axis 1, for the batch along axis 2."""
+    y = X.copy()
+    for i, length in enumerate(lengths):
+        y[:, :length, i] = X[:, :length, i][:, ::-1]
+    return y
+
+
 def case(op, expected, x=X, **parameters):
     """`x` is fed and the parameters are constants."""
     return fed(op, expected, lambda x: getattr(mb, op)(x=x, **parameters), x=x)
@@ -86,6 +99,13 @@ def joining(op, expected, **parameters):
     )
 
 
+def einsum(equation, x, y):
+    def build(x, y):
+        return mb.einsum(values=(x, y), equation=equation)
+
+    return fed("einsum", np.einsum(equation, x, y), build, x=x, y=y)
+
+
 def attention(expected, **mask):
     def build(q, k, v):
         return mb.scaled_dot_product_attention(query=q, key=k, value=v, **mask)
@@ -95,6 +115,18 @@ def attention(expected, **mask):
 
 ELEMENTWISE = [
     case("abs", np.abs(X)),
+    *[
+        case(op, getattr(np, op)(X))
+        for op in ("ceil", "floor", "cos", "cosh", "sin", "sinh", "tan")
+    ],
+    *[
+        case(f"a{op}", getattr(np, f"arc{op}")(X / 9), X / 9)
+        for op in ("cos", "sin", "tan", "tanh")
+    ],
+    case("round", floats(-2, 0, 2, 2, 3), floats(-1.5, 0.5, 1.5, 2.5, 2.6)),
+    case("exp2", np.int32([1, 8]), np.int32([0, 3])),
+    case("floor_div", np.int32([-4, 3]), np.int32([7, -7]), y=-2),
+    case("mod", np.int32([-1, -1]), np.int32([7, -7]), y=-2),
     case("cast", (X * 5).astype(np.int32), X * 5, dtype="int32"),
     case("cast", X.astype(np.float16), dtype="fp16"),
     case("clamped_relu", np.minimum(np.where(X < 0, X * 0.1, X), 0.5), alpha=0.1, beta=0.5),
@@ -133,6 +165,8 @@ ELEMENTWISE = [
     binary("sub", np.subtract),
     binary("mul", np.multiply),
     binary("real_div", np.divide),
+    binary("floor_div", np.floor_divide),
+    binary("mod", np.mod),
     binary("pow", np.power, POSITIVE),
     *[binary(op, getattr(np, op)) for op in ("maximum", "minimum", "equal", "not_equal")],
     *[binary(op, getattr(np, op)) for op in ("less", "less_equal", "greater", "greater_equal")],
@@ -149,6 +183,8 @@ ELEMENTWISE = [
 KEYS, VALUES = random(2, 4, 7, 6), random(2, 4, 7, 3)
 MASK = np.tri(5, 7, dtype=bool)
 KERNEL = random(3, 4, 2, 3)
+CODES = np.uint8(np.abs(KERNEL) * 50)
+COUNTS = np.arange(-6, 6, dtype=np.int32).reshape(2, 6)
 POOL = {"kernel_sizes": [3, 3], "strides": [2, 2]}
 REDUCTIONS = {
     "reduce_l1_norm": lambda x, **how: np.abs(x).sum(**how),
@@ -168,6 +204,11 @@ LAYERS = [
     case("linear", random(7, 6) @ random(6), random(6), weight=random(7, 6)),
     case("matmul", X @ KEYS.swapaxes(2, 3), y=KEYS, transpose_y=True),
     case("matmul", X.swapaxes(2, 3) @ random(5, 2), y=random(5, 2), transpose_x=True),
+    case("linear", X @ COUNTS.T + COUNTS[:, 0], weight=COUNTS, bias=COUNTS[:, 0]),
+    case("matmul", X @ COUNTS.T, y=COUNTS, transpose_y=True),
+    fed("matmul", COUNTS @ COUNTS.T, lambda y: mb.matmul(x=np.float16(COUNTS), y=y), y=COUNTS.T),
+    einsum("nchw,nwhu->nchu", X, random(1, 6, 5, 3)),
+    einsum("chw,whr->chr", X[0], random(6, 1, 3)),
     attention(attend()),
     attention(attend(np.where(MASK, 0, -np.inf)), attn_mask=MASK),
     attention(attend(random(4, 5, 7)), attn_mask=random(4, 5, 7)),
@@ -210,6 +251,14 @@ LAYERS = [
         conv(X[None], random(3, 2, 2, 2, 2), [1] * 3, [(0, 0)] * 3),
         X[None],
         weight=random(3, 2, 2, 2, 2),
+    ),
+    case(
+        "conv_quantized",
+        conv(X, CODES * A[:3, None] / 64 - 1, [1, 1], [(0, 0)] * 2),
+        weight=CODES,
+        quantization_type="linear",
+        quant_scale=A.ravel()[:3] / 64,
+        quant_bias=-1.0,
     ),
     case("max_pool", pooled(np.max, [(0, 0)] * 2), **POOL, pad_type="valid"),
     case("max_pool", pooled(np.max, [(1, 1), (0, 1)], -np.inf), **POOL, pad_type="same"),
@@ -272,6 +321,8 @@ LAYERS = [
     case("layer_norm", normalized(X, None), axes=[0, 1, 2, 3]),
     case("layer_norm", normalized(X, -1, 0.5) * random(6), axes=[-1], gamma=random(6), epsilon=0.5),
     case("layer_norm", normalized(X, (1, 3)) * Y + Y, axes=[1, 3], gamma=Y[:, 0], beta=Y[:, 0]),
+    case("local_response_norm", local_response(1, 1, 1e-4, 0.75, 1), size=3),
+    case("local_response_norm", local_response(2, 1, 3, 2, 5), size=4, alpha=3.0, beta=2.0, k=5.0),
     case("l2_norm", X / np.sqrt((X * X).sum((1, 2, 3), keepdims=True) + 9), epsilon=9.0),
     *[
         case(op, fold(POSITIVE, axis=(1, -1)), POSITIVE, axes=[1, -1])
@@ -283,6 +334,8 @@ LAYERS = [
 PICKS = np.int32([[4, 0, 1], [2, 2, 3]])
 BLOCKS = random(1, 8, 2, 4)
 WIDE = random(1, 2, 8, 16)
+FRAMED = np.pad(X, [(0, 0), (0, 0), (1, 0), (1, 2)])
+BATCHED = np.concatenate([FRAMED[:, :, i::2, j::3] for i in range(2) for j in range(3)])
 
 TENSORS = [
     case("identity", X),
@@ -361,6 +414,40 @@ TENSORS = [
         WIDE,
         downscale_factor=np.uint32(2),
     ),
+    case("space_to_batch", BATCHED, block_shape=[2, 3], paddings=[[1, 0], [1, 2]]),
+    case("batch_to_space", X, BATCHED, block_shape=[2, 3], crops=[[1, 0], [1, 2]]),
+    case("sliding_windows", np.stack([X[:, :, :3], X[:, :, 2:]], 2), axis=-2, size=3, stride=2),
+    case(
+        "reverse_sequence",
+        reversed_starts([4, 0, 1, 3, 2]),
+        lengths=[4, 0, 1, 3, 2],
+        seq_axis=1,
+        batch_axis=2,
+    ),
+    case("band_part", np.triu(np.tril(X, 2), -1), lower=1, upper=2),
+    case("band_part", np.tril(COUNTS), COUNTS, upper=0),
+    fed(
+        "one_hot",
+        np.eye(5, dtype=np.int32)[PICKS],
+        lambda x: mb.one_hot(indices=x, one_hot_vector_size=5),
+        x=PICKS,
+    ),
+    fed(
+        "one_hot",
+        np.where(PICKS[:, None] == np.arange(3)[:, None], 2.0, -1.0),
+        lambda x: mb.one_hot(
+            indices=x, one_hot_vector_size=3, axis=1, on_value=2.0, off_value=-1.0
+        ),
+        x=PICKS,
+    ),
+    fed(
+        "reshape_like",
+        X.reshape(5, 6, 2, 4),
+        lambda x: mb.reshape_like(
+            x=x, ref_tensors=(x, x), begins=(2, 0), ends=(0, -2), end_masks=(True, False)
+        ),
+        x=X,
+    ),
     fed("fill", np.full_like(X, 1.5), lambda x: mb.fill(shape=mb.shape(x=x), value=1.5), x=X),
     fed(
         "fill_like",
@@ -409,12 +496,23 @@ def test_every_op_has_a_case_and_is_in_the_manual(tmp_path):
             block.operations.add(type=name)
     supported = set(SSAOpRegistry.core_ops) - set(re.findall(r"(\w+) \(1\)", load_error(package)))
     tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_coreml_*.py"))
-    tested = {param.id for param in CASES} | set(re.findall(r"\bmb\.(\w+)\(", tests))
+    tested = {param.id for param in CASES} | set(re.findall(r"\bmb\.(\w+)[(,]", tests))
     assert supported - tested <= {"const", "classify"}
 
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
     table = manual.split("### Core ML ops")[1].split("\n\n")[1]
     assert set(re.findall(r"`(\w+)`", table)) == supported
+
+
+@pytest.mark.parametrize("length", [-1, 5])
+def test_a_sequence_length_out_of_range_is_an_error(tmp_path, length):
+    def build(x, lengths):
+        return mb.reverse_sequence(x=x, lengths=lengths, seq_axis=1, batch_axis=0)
+
+    inputs = {"x": X, "lengths": np.int32([2, length])}
+    model = pippin.load(save(tmp_path, make_program(build, inputs)))
+    with pytest.raises(pippin.Error, match=r"reverse_sequence.*out of range"):
+        model.run(inputs)
 
 
 @pytest.mark.parametrize("target", ["iOS15", "iOS16", "iOS17", "iOS26"])

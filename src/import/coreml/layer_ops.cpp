@@ -2,6 +2,9 @@
 
 #include "import/coreml/op_reader.h"
 #include "import/layers.h"
+#include "import/words.h"
+#include "ops/conv_transpose.h"
+#include "ops/einsum.h"
 #include "ops/ops.h"
 
 namespace pippin::importer::coreml {
@@ -9,19 +12,29 @@ namespace {
 
 constexpr double kDefaultEpsilon = 1e-5;
 
-Value import_linear(OpReader& op) {
-  const Value x = op.input("x");
-  const Value y = matmul(x, transpose(op.input("weight")));
-  return op.has("bias") ? y + op.input("bias") : y;
+/// From iOS 17, a product's constant may be integers where its other operand is floats, or the
+/// reverse. It is then computed in floats.
+Value promoted(Value x, Value other) {
+  return is_float(other.dtype()) ? cast(x, other.dtype()) : x;
 }
 
+Value import_linear(OpReader& op) {
+  const Value x = op.input("x");
+  const Value weight = promoted(op.input("weight"), x);
+  const Value y = matmul(promoted(x, weight), transpose(weight));
+  return cast(scale_and_shift(y, {}, op.optional_input("bias")), x.dtype());
+}
+
+/// The result has the type of the operand that isn't a constant.
 Value import_matmul(OpReader& op) {
   const auto operand = [&](std::string_view name, std::string_view transposed) {
     const Value value = op.input(name);
     return op.flag(transposed) && value.rank() > 1 ? transpose(value) : value;
   };
   const Value x = operand("x", "transpose_x");
-  return matmul(x, operand("y", "transpose_y"));
+  const Value y = operand("y", "transpose_y");
+  const Value product = matmul(promoted(x, y), promoted(y, x));
+  return cast(product, op.stored("x").as<Constant>() ? y.dtype() : x.dtype());
 }
 
 Value import_attention(OpReader& op) {
@@ -32,16 +45,19 @@ Value import_attention(OpReader& op) {
   return attention(q, k, v, mask ? mask_as_bias(mask, q.dtype()) : mask, scale);
 }
 
-Sliding read_sliding(OpReader& op, Value x, const Shape& window) {
-  const size_t axes = spatial_rank(x);
+Padding read_padding(OpReader& op) {
+  return choose<Padding>("pad_type", lower_case(op.string("pad_type", "valid")),
+                         {{"valid", Padding::none},
+                          {"custom", Padding::given},
+                          {"same", Padding::same_upper},
+                          {"same_lower", Padding::same_lower}});
+}
+
+/// How `window` moves over spatial axes of these sizes.
+Sliding read_sliding(OpReader& op, const Shape& sizes, const Shape& window) {
+  const size_t axes = sizes.size();
   const std::vector<int64_t> ones(axes, 1);
-  std::string pad_type(op.string("pad_type", "valid"));
-  for (char& c : pad_type) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const auto padding = choose<Padding>("pad_type", pad_type,
-                                       {{"valid", Padding::none},
-                                        {"custom", Padding::given},
-                                        {"same", Padding::same_upper},
-                                        {"same_lower", Padding::same_lower}});
+  const Padding padding = read_padding(op);
   Sliding given{.strides = op.integers("strides", ones),
                 .dilations = op.integers("dilations", ones)};
   if (padding == Padding::given) {
@@ -52,21 +68,65 @@ Sliding read_sliding(OpReader& op, Value x, const Shape& window) {
       given.after.emplace_back(pad[2 * axis + 1]);
     }
   }
-  return padded(given, padding, x, window);
+  return padded(given, padding, sizes, window);
+}
+
+Value convolve(OpReader& op, Value x, Value weights) {
+  const Sliding sliding = read_sliding(op, spatial_sizes(x), window_of(weights, x));
+  const Value y = conv(x, weights, {sliding, op.integer("groups", 1)});
+  return scale_and_shift(y, {}, per_channel(op.optional_input("bias"), y));
 }
 
 Value import_conv(OpReader& op) {
   const Value x = op.input("x");
+  return convolve(op, x, op.input("weight"));
+}
+
+/// The scale and the offset are each one number, or one for each output channel.
+Value import_conv_quantized(OpReader& op) {
+  const std::string_view type = op.string("quantization_type");
+  check(type == "linear", "expected quantization_type to be linear, but found \"{}\"", type);
+  const Value x = op.input("x");
+  const Value codes = cast(op.input("weight"), x.dtype());
+  Shape by_output(spatial_rank(codes) + 2, 1);
+  by_output[0] = -1;
+  const Value scale = reshape(op.input("quant_scale"), by_output);
+  return convolve(op, x, scale_and_shift(codes, scale, reshape(op.input("quant_bias"), by_output)));
+}
+
+/// The spatial sizes that a convolution would turn into those of `x`. A stride leaves a choice.
+Shape transposed_sizes(OpReader& op, Value x, const Shape& window) {
+  if (op.has("output_shape")) {
+    const Shape shape = op.dims("output_shape");
+    check_length("output_shape", shape.size(), x.rank());
+    return {shape.begin() + 2, shape.end()};
+  }
+  Shape sizes = spatial_sizes(x);
+  const Sliding sliding = read_sliding(op, sizes, window);
+  const Padding padding = read_padding(op);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const Dim margins = sliding.before[axis] + sliding.after[axis];
+    const Dim last_window = padding == Padding::none || padding == Padding::given
+                                ? sliding.extent(axis, window[axis]) - margins
+                                : sliding.strides[axis];
+    sizes[axis] = (sizes[axis] - 1) * sliding.strides[axis] + last_window;
+  }
+  return sizes;
+}
+
+Value import_conv_transpose(OpReader& op) {
+  const Value x = op.input("x");
   const Value weights = op.input("weight");
-  const Sliding sliding = read_sliding(op, x, window_of(weights, x));
-  const Value y = conv(x, weights, {sliding, op.integer("groups", 1)});
-  return op.has("bias") ? y + per_channel(op.input("bias"), y) : y;
+  const Shape window = window_of(weights, x);
+  const Shape sizes = transposed_sizes(op, x, window);
+  const Conv forward{read_sliding(op, sizes, window), op.integer("groups", 1)};
+  return conv_transpose(x, weights, op.optional_input("bias"), forward, sizes);
 }
 
 /// Unlike ONNX, Core ML treats what ceil mode adds as more padding, which an average may count.
 Pool read_pool(OpReader& op, Value x, Pool::Kind kind) {
   const Extents window = op.integers("kernel_sizes");
-  Pool pooling{kind, window, read_sliding(op, x, shape_of(window))};
+  Pool pooling{kind, window, read_sliding(op, spatial_sizes(x), shape_of(window))};
   if (!op.flag("ceil_mode")) return pooling;
   for (size_t axis = 0; axis < window.size(); ++axis) {
     Dim& after = pooling.sliding.after[axis];
@@ -131,6 +191,13 @@ Value import_l2_norm(OpReader& op) {
   return x * rsqrt(sum_of_squares(x, {-3, -2, -1}, KeepDims::yes) + op.number("epsilon", 1e-6));
 }
 
+/// An even window has its extra channel before the middle, as in PyTorch and unlike in ONNX.
+Value import_local_response_norm(OpReader& op) {
+  const int64_t size = op.integer("size");
+  return local_response_norm(op.input("x"), {size, size / 2, op.number("alpha", 1e-4),
+                                             op.number("beta", 0.75), op.number("k", 1)});
+}
+
 template <Reducer reducer>
 Value reduction(OpReader& op) {
   const Value x = op.input("x");
@@ -142,11 +209,15 @@ constexpr Rule kRules[] = {
     {"avg_pool", import_avg_pool},
     {"batch_norm", import_batch_norm},
     {"conv", import_conv},
+    {"conv_quantized", import_conv_quantized},
+    {"conv_transpose", import_conv_transpose},
+    {"einsum", [](OpReader& op) { return einsum(op.string("equation"), op.inputs("values")); }},
     {"instance_norm", import_instance_norm},
     {"l2_norm", import_l2_norm},
     {"l2_pool", import_l2_pool},
     {"layer_norm", import_layer_norm},
     {"linear", import_linear},
+    {"local_response_norm", import_local_response_norm},
     {"matmul", import_matmul},
     {"max_pool", import_max_pool},
     {"reduce_l1_norm", reduction<l1_norm>},

@@ -68,8 +68,10 @@ using Rule = OpRule<OpReader, Results>;
 
 // The families of ops, a file each.
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> image_rules();
 std::span<const Rule> index_rules();
 std::span<const Rule> layer_rules();
+std::span<const Rule> pattern_rules();
 std::span<const Rule> random_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> tensor_rules();
