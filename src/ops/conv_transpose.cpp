@@ -37,10 +37,10 @@ Value swap_channels(Value weights, int64_t groups) {
 
 class TransposedConv {
  public:
-  TransposedConv(const Conv& forward, Extents window, Shape sizes, Value bias)
+  TransposedConv(const Conv& forward, const Extents& window, Shape sizes, Value bias)
       : sliding_(forward.sliding),
         groups_(forward.groups),
-        window_(std::move(window)),
+        window_(window),
         sizes_(std::move(sizes)),
         bias_(bias) {}
 
