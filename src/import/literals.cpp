@@ -31,6 +31,17 @@ Literal literal_at(std::shared_ptr<const Storage> storage, std::string_view byte
   return {std::move(storage), TensorView(bytes.data(), dtype, shape)};
 }
 
+Literal literal_at(std::shared_ptr<const Storage> storage, std::string_view bytes,
+                   const ElementType& type, const Extents& shape) {
+  if (!type.packed_in) return literal_at(std::move(storage), bytes, type.dtype(), shape);
+  const int64_t needed = type.byte_count(shape);
+  if (std::ssize(bytes) != needed) {
+    fail_damaged(
+        text("{}{} takes {} bytes, but {} are given", type.name(), shape, needed, bytes.size()));
+  }
+  return {std::move(storage), TensorView(bytes.data(), *type.packed_in, {needed})};
+}
+
 Literal literal_in_field(std::shared_ptr<const Storage> storage, const Message& message,
                          uint32_t field, DType dtype, const Extents& shape) {
   using enum Message::Encoding;

@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "ops/dequantize.h"
 #include "ops/indexing.h"
 #include "ops/ordering.h"
 #include "ops/random.h"
@@ -11,11 +12,11 @@ namespace pippin {
 std::span<const Op> all_ops() {
   static const std::vector<Op> table = [] {
     std::vector<Op> ops = {
-        Input{},     Constant{},  Dims{},      Iota{},    Select{},  Cast{},    Mark{},
-        Reshape{},   Transpose{}, Broadcast{}, Slice{},   Windows{}, Concat{},  Gather{},
-        Reduce{},    MatMul{},    Conv{},      Pool{},    Softmax{}, RmsNorm{}, LayerNorm{},
-        Attention{}, Rope{},      FlatIndex{}, Scatter{}, ArgSort{}, CumSum{},  Suppress{},
-        FreshKey{},  Uniform{},   Recurrent{},
+        Input{},     Constant{},  Dims{},      Iota{},       Select{},  Cast{},    Mark{},
+        Reshape{},   Transpose{}, Broadcast{}, Slice{},      Windows{}, Concat{},  Gather{},
+        Reduce{},    MatMul{},    Conv{},      Pool{},       Softmax{}, RmsNorm{}, LayerNorm{},
+        Attention{}, Rope{},      FlatIndex{}, Scatter{},    ArgSort{}, CumSum{},  Suppress{},
+        FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

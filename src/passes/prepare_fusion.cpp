@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/dequantize.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -133,6 +134,34 @@ class GateSplitter {
   std::vector<std::vector<Value>> uses_;
 };
 
+/// Turns a slice of a compressed table's rows into a gather, which expands only those. Products and
+/// gathers read through a slice as it is.
+class RowPicker {
+ public:
+  explicit RowPicker(const Graph& graph) : is_read_through_(graph.size()) {
+    for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+      const bool passes_on = (*node)->op.is_view() || node->as<Cast>() || node->as<Mark>();
+      if (node->as<MatMul>() || node->as<Conv>()) {
+        is_read_through_[node->operand(1)->id] = true;
+      } else if (node->as<Gather>() || (passes_on && is_read_through_[(*node)->id])) {
+        is_read_through_[node->operand(0)->id] = true;
+      }
+    }
+  }
+
+  Value operator()(Value source, Graph& graph, std::vector<Value> operands) const {
+    const auto* slice = source.as<Slice>();
+    if (!slice || slice->axis != 0 || source.rank() == 1 || !operands[0].as<Dequantize>() ||
+        is_read_through_[source->id])
+      return graph.add(source->op, std::move(operands));
+    const Value steps = iota(graph, slice->size) * dim_value(graph, slice->step);
+    return gather(operands[0], steps + dim_value(graph, slice->start), 0);
+  }
+
+ private:
+  std::vector<bool> is_read_through_;  // By node.
+};
+
 /// Moves the views that stand between two elementwise ops up to the operands of the first, which
 /// leaves the two adjacent: `exp(x + y).T * z` becomes `exp(x.T + y.T) * z`.
 class ViewHoister {
@@ -219,6 +248,7 @@ class ViewHoister {
 Graph prepare_fusion(const Graph& source) {
   Graph graph = rewrite(rewrite(source, reduce_along_rows), delay_squeeze);
   graph = rebuild(graph, GateSplitter(graph));
+  graph = rebuild(graph, RowPicker(graph));
   return rebuild(graph, ViewHoister(graph));
 }
 

@@ -10,18 +10,25 @@ namespace {
 
 using Packed = std::shared_ptr<const std::byte>;
 
-std::string key_of(const PackRequest& request) {
-  const auto& [storage, view] = request.source;
+std::string key_of(const Literal& source) {
+  const auto& [storage, view] = source;
   const int64_t offset = static_cast<const std::byte*>(view.data) - storage->bytes().data();
-  return text("{} +{} {}{}{} {}", joined(storage->identity()), offset, view.dtype, view.shape,
-              view.strides, request.layout);
+  return text("{} +{} {}{}{} ", joined(storage->identity()), offset, view.dtype, view.shape,
+              view.strides);
 }
 
-std::span<const std::byte> bytes_under(const TensorView& view) {
+std::string key_of(const PackRequest& request) {
+  std::string key = key_of(request.source);
+  for (const Literal& companion : request.companions) key += key_of(companion);
+  return key + request.layout;
+}
+
+void release(const Literal& source) {
+  const auto& [storage, view] = source;
   const Range elements = reach(view.shape, view.strides);
   const auto* origin = static_cast<const std::byte*>(view.data);
-  return {origin + elements.begin * size_of(view.dtype),
-          origin + elements.end * size_of(view.dtype)};
+  storage->release(
+      {origin + elements.begin * size_of(view.dtype), origin + elements.end * size_of(view.dtype)});
 }
 
 class Store {
@@ -70,7 +77,8 @@ std::vector<Packed> packed_weights(std::span<const PackRequest> requests) {
     if (results[i]) continue;
     std::byte* start = block.get() + offsets.at(key);
     requests[i].pack(start);
-    requests[i].source.storage->release(bytes_under(requests[i].source.view));
+    release(requests[i].source);
+    for (const Literal& companion : requests[i].companions) release(companion);
     results[i] = Packed(block, start);
     store.add(key, results[i]);
   }

@@ -16,6 +16,8 @@ struct PackRequest {
   std::string layout;  ///< Names the packing. Equal names must mean equal results.
   int64_t bytes;
   std::function<void(std::byte*)> pack;
+  /// Other constants that go into the result, such as a table or scales. They count as its source.
+  std::vector<Literal> companions{};
 };
 
 /// Returns the packed form of each request, from the process's one store. An entry is keyed by the

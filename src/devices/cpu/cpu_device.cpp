@@ -1,5 +1,6 @@
 #include "devices/cpu/cpu_device.h"
 
+#include "devices/cpu/compressed_view.h"
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/winograd.h"
 #include "ops/indexing.h"
@@ -29,6 +30,7 @@ bool can_anchor(Value node, std::span<const Value> others) {
 }
 
 bool is_packed_ahead(Value node, size_t operand) {
+  if (reads_compressed(node, operand)) return true;
   return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
 }
 
@@ -54,6 +56,7 @@ Kernel kernel_for(const Fusion& fusion) {
   if (node.as<Suppress>()) return {"suppress", bind_suppress};
   if (node.as<Uniform>()) return {"uniform", bind_uniform};
   if (is_recurrence(node)) return {"recurrent", bind_recurrent};
+  if (node.as<Dequantize>() && CompressedView::of(node)) return {"dequantize", bind_dequantize};
   if (node.as<Concat>())
     return {"concat", [](const Binding& b) { b.binder.concatenate(b.fusion.alone); }};
   return {node->operands.empty() ? "fill" : "reference", bind_reference};
@@ -70,7 +73,7 @@ class CpuGraph final : public CompiledGraph {
     for (const Fusion& fusion : fusions_) {
       kernels_.push_back(describe_kernel(std::string(kernel_for(fusion).name), fusion.nodes()));
       for (const Value node : fusion.nodes()) {
-        if (is_packed_ahead(node, 1)) products.push_back(node);
+        if (is_packed_ahead(node, 0) || is_packed_ahead(node, 1)) products.push_back(node);
       }
     }
     const std::vector<PackedWeights> packed =

@@ -7,6 +7,7 @@ void bind_gather(const Binding& binding) {
   constexpr int64_t kTaskBytes = 32 << 10;
   const auto& [machine, binder, fusion, packed] = binding;
   const Value node = fusion.alone;
+  if (packed.contains(node->id)) return bind_compressed_gather(binding);
   const int axis = node.as<Gather>()->axis;
   const Place table = binder.read_dense(node.operand(0));
   const Place indices = binder.read_dense(node.operand(1));

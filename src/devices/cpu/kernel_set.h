@@ -73,6 +73,42 @@ struct DotArgs {
 /// Returns the rest of `wanted_lines`, which there was no time for.
 using Dot = const void* const* (*)(const DotArgs&);
 
+/// Rows of a strip of compressed weights, to be expanded as `Dequantize` says. They share their
+/// tables and scales. Whatever has an entry for each column or panel has `columns` for its pitch.
+struct ExpandArgs {
+  static constexpr int64_t kRowsPerStart = 64;
+  static constexpr int sparse_width(int bits) {
+    return bits == 3 ? 4 : bits > 4 && bits < 8 ? 8 : bits;
+  }
+
+  int64_t first_row;
+  int64_t rows;     ///< At least one.
+  int64_t columns;  ///< Whole panels, of `kMaxLanes` each.
+  float* out;
+
+  DType dtype;  ///< Of the codes: i8 or u8 for integers of any width, f16 or f32.
+  int bits;
+  /// Without masks, a matrix in which each word has the codes of `32 / bits` rows of one column.
+  /// With them, a stream for each panel, in row-major order, of codes of `sparse_width` bits.
+  const uint32_t* words;
+  const uint16_t* masks;  ///< For each row and panel, the columns that have a code. May be null.
+  const int64_t* starts;  ///< For every `kRowsPerStart` rows and each panel, the codes before them.
+
+  /// Column j looks its codes up from `tables[table_starts[j] + table_shift]` on. May be null.
+  const float* tables;
+  const int32_t* table_starts;
+  int32_t table_shift;
+
+  /// Column j takes entry `blocks[j]` of each, which is the last column's or the next. Both may be
+  /// null.
+  const void* scales;
+  const void* offsets;
+  const uint8_t* blocks;
+  DType scale_dtype;       ///< f16 or f32, for the offsets too.
+  bool rounds_difference;  ///< To f16, as the next.
+  bool rounds_result;
+};
+
 /// One block of keys in a running softmax. Each row of scores becomes exp(scale · score + bias -
 /// peak), and the row's peak, total and partial result are brought up to date.
 struct SoftmaxArgs {
@@ -105,6 +141,8 @@ struct KernelSet {
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
   Loop transpose;
   Dot (*dot)(DType weights);
+  /// It may read four vectors beyond the last code, table or scale.
+  void (*expand)(const ExpandArgs&);
   void (*softmax)(const SoftmaxArgs&);
   /// Winograd's transforms: from a patch of 6 × 6 pixels to 36 points, `spacing` floats apart, and
   /// from 36 points to 4 × 4 pixels. Channels are rounded up to whole vectors.

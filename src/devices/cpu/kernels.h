@@ -41,7 +41,7 @@ struct Binding {
   const Machine& machine;
   Binder& binder;
   const Fusion& fusion;
-  /// The weights that were packed ahead of time, by the id of their matmul or conv.
+  /// The weights that were packed ahead of time, by the id of the node that reads them.
   const std::map<int, PackedWeights>& packed;
 };
 
@@ -58,6 +58,8 @@ void bind_cumsum(const Binding& binding);
 void bind_suppress(const Binding& binding);
 void bind_uniform(const Binding& binding);
 void bind_recurrent(const Binding& binding);
+void bind_compressed_gather(const Binding& binding);
+void bind_dequantize(const Binding& binding);
 /// The last resort: the op's reference evaluation.
 void bind_reference(const Binding& binding);
 

@@ -46,16 +46,21 @@ struct WeightView {
 void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t matrix, int64_t strip,
                 std::byte* packed);
 
+class CompressedStrips;
+
 struct PackedWeights {
   Packing packing;
   std::shared_ptr<const std::byte> data;
+  /// If set, the data is still compressed, and this expands it to what `packing` describes.
+  std::shared_ptr<const CompressedStrips> compressed{};
 };
 
 /// The constant that a product's weights are a view of, perhaps widened from f16 or bf16.
 std::optional<Literal> constant_weights(Value product);
 
-/// Packs the constant weights of these products, or finds them packed already.
+/// Packs what these nodes read ahead of time, or finds it packed already. Each has a
+/// `CompressedView`, or is a product with `constant_weights`.
 std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
-                                          std::span<const Value> products);
+                                          std::span<const Value> nodes);
 
 }  // namespace pippin::cpu

@@ -1,10 +1,15 @@
 #include "devices/cpu/product.h"
 
+#include "devices/cpu/compressed_strips.h"
+
 namespace pippin::cpu {
 namespace {
 
 /// A piece of a strip, and the next one on its way in, take half of a 512 KB L2.
 constexpr int64_t kPieceBytes = 128 << 10;
+/// With few rows, expanding a piece costs more than using it, and is fastest within L1.
+constexpr int64_t kFewRows = 24;
+constexpr int64_t kSmallPieceBytes = 16 << 10;
 /// A block's rows should stay in L2 from one strip to the next, but there must be enough of them to
 /// pay for fetching each strip, and few enough for their sums to stay there too.
 constexpr int64_t kBlockFloats = 96 << 10;
@@ -31,9 +36,9 @@ ProgramSetting bind_epilogue(const Binding& binding, const Axes& order) {
 Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   const auto& [machine, binder, fusion, packed] = binding;
   if (const auto found = packed.find(product->id); found != packed.end()) {
-    const auto& [packing, data] = found->second;
-    binder.count_traffic(packing.bytes());
-    return {packing, machine.kernels.dot(packing.dtype), data.get(), {}};
+    const auto& [packing, data, compressed] = found->second;
+    binder.count_traffic(compressed ? compressed->bytes() : packing.bytes());
+    return {packing, machine.kernels.dot(packing.dtype), data.get(), {}, compressed.get()};
   }
 
   const Place source = binder.read(product.operand(1));
@@ -55,7 +60,8 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   return {packing, machine.kernels.dot(packing.dtype), nullptr, to};
 }
 
-Product::Product(const Binding& binding, Geometry geometry) : geometry_(std::move(geometry)) {
+Product::Product(const Binding& binding, Geometry geometry)
+    : kernels_(&binding.machine.kernels), geometry_(std::move(geometry)) {
   const auto& [machine, binder, fusion, packed] = binding;
   for (const Value anchor : fusion.anchors) weights_.push_back(bind_weights(binding, anchor));
   ProgramSetting setting = bind_epilogue(binding, geometry_.order);
@@ -74,6 +80,10 @@ Product::Product(const Binding& binding, Geometry geometry) : geometry_(std::mov
   row_table_ = scratch_.add<const float*>(most_rows_);
   wanted_lines_ = scratch_.add<const void*>(WantedLines::kCapacity);
   sums_ = scratch_.add<float>(setting.anchor_spacing * std::ssize(weights_));
+  if (const auto found = std::ranges::find_if(weights_, &Weights::compressed);
+      found != weights_.end()) {
+    expanded_ = scratch_.add<float>(piece_depth(*found) * kStripColumns);
+  }
   epilogue_scratch_ = scratch_.add<std::byte>(epilogue_->scratch_bytes);
 }
 
@@ -106,10 +116,16 @@ int64_t Product::flops() const {
   return convert<int64_t>(2 * products);
 }
 
+/// It decides the order of the sums, so it must not depend on how the rows are cut into blocks.
+int64_t Product::piece_depth(const Weights& weights) const {
+  const bool is_small = weights.compressed && section_rows_ <= kFewRows;
+  return (is_small ? kSmallPieceBytes : kPieceBytes) /
+         (kStripColumns * size_of(weights.packing.dtype));
+}
+
 /// Cuts the reduction into pieces of whole taps or, if one tap is too deep, of parts of a tap.
-void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs args) const {
-  const int64_t size = size_of(weights.packing.dtype);
-  const int64_t most = kPieceBytes / (kStripColumns * size);
+void Product::multiply(const Weights& weights, DotArgs args, const auto& point) const {
+  const int64_t most = piece_depth(weights);
   const int64_t taps = std::ssize(geometry_.taps);
   const int64_t depth = geometry_.depth;
   const int64_t tap_runs = ceil_div(taps, std::max<int64_t>(most / std::max<int64_t>(depth, 1), 1));
@@ -117,6 +133,7 @@ void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs a
   const int64_t shift = args.shift;
   const Finish* finish = args.finish;
   const void* const* wanted = args.wanted_lines;
+  Range piece;
   for (int64_t run = 0; run < tap_runs; ++run) {
     for (int64_t part = 0; part < depth_parts; ++part) {
       const Range some_taps = even_part(taps, tap_runs, run);
@@ -125,9 +142,8 @@ void Product::multiply(const Weights& weights, const std::byte* strip, DotArgs a
       args.tap_count = some_taps.size();
       args.shift = shift + some_depth.begin;
       args.depth = some_depth.size();
-      args.weights = strip;
-      args.upcoming_bytes = args.tap_count * args.depth * args.weight_pitch * size;
-      args.upcoming = strip += args.upcoming_bytes;
+      piece = {piece.end, piece.end + args.tap_count * args.depth};
+      point(args, piece);
       const bool is_last = run + 1 == tap_runs && part + 1 == depth_parts;
       args.finish = is_last ? finish : nullptr;
       args.wanted_lines = is_last ? wanted : nullptr;  // Any sooner, they might be evicted again.
@@ -151,7 +167,23 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
   for (const Weights& weights : weights_) {
     const std::byte* base = weights.constant ? weights.constant : frame.at(weights.transient);
     const Finish finish = weights.epilogue.at(frame, rows.begin, columns.begin);
-    multiply(weights, base + weights.packing.strip_offset(matrix, task.strip),
+    const auto point = [&](DotArgs& args, Range piece) {
+      const Range next{piece.end, piece.end + piece.size()};
+      if (const CompressedStrips* strips = weights.compressed) {
+        strips->expand(*kernels_, base, matrix, task.strip, piece, expanded_.in(scratch));
+        const Range codes = strips->code_bytes(matrix, task.strip, next);
+        args.weights = expanded_.in(scratch);
+        args.upcoming = base + codes.begin;
+        args.upcoming_bytes = codes.size();
+      } else {
+        const std::byte* strip = base + weights.packing.strip_offset(matrix, task.strip);
+        const int64_t row_bytes = args.weight_pitch * size_of(weights.packing.dtype);
+        args.weights = strip + piece.begin * row_bytes;
+        args.upcoming = strip + next.begin * row_bytes;
+        args.upcoming_bytes = next.size() * row_bytes;
+      }
+    };
+    multiply(weights,
              {.rows = row_table(scratch),
               .row_count = rows.size(),
               .shift = shift,
@@ -161,7 +193,8 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
               .out_pitch = kStripColumns,
               .accumulate = false,
               .finish = &finish,
-              .wanted_lines = &weights == &weights_.back() ? wanted.list() : nullptr});
+              .wanted_lines = &weights == &weights_.back() ? wanted.list() : nullptr},
+             point);
     sums += epilogue_->anchor_spacing;
   }
   if (weights_[0].epilogue.destination) return;

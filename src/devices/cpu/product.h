@@ -14,7 +14,8 @@ ProgramSetting bind_epilogue(const Binding& binding, const Axes& order);
 /// block of the result at a time.
 ///
 /// A piece of one strip stays in L2 while all of a block's rows pass under it, and meanwhile the
-/// next piece is fetched, along with the lines that the epilogue will touch.
+/// next piece is fetched, along with the lines that the epilogue will touch. A piece of compressed
+/// weights is first expanded into the thread's scratch memory.
 class Product {
  public:
   /// How the result is shaped, and how each row of activations is read.
@@ -56,13 +57,17 @@ class Product {
     Dot dot;
     const std::byte* constant;
     Address transient;  // If there is no constant.
+    const CompressedStrips* compressed = nullptr;
     RegisterEpilogue epilogue{};
   };
 
   static Weights bind_weights(const Binding& binding, Value product);
   void choose_blocks(int threads);
-  void multiply(const Weights& weights, const std::byte* strip, DotArgs args) const;
+  int64_t piece_depth(const Weights& weights) const;
+  /// `point(args, rows)` points the arguments at those rows of a strip, and at what is to follow.
+  void multiply(const Weights& weights, DotArgs args, const auto& point) const;
 
+  const KernelSet* kernels_;
   Geometry geometry_;
   std::vector<Weights> weights_;  // One for each anchor.
   int64_t section_rows_ = 0;
@@ -75,6 +80,7 @@ class Product {
   ScratchPlan::Array<const float*> row_table_;
   ScratchPlan::Array<const void*> wanted_lines_;
   ScratchPlan::Array<float> sums_;
+  ScratchPlan::Array<float> expanded_;
   ScratchPlan::Array<std::byte> epilogue_scratch_;
 };
 

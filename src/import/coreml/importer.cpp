@@ -13,9 +13,9 @@ namespace {
 constexpr std::string_view kClassify = "classify";
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{elementwise_rules(), image_rules(),   index_rules(),
-                                   layer_rules(),       pattern_rules(), random_rules(),
-                                   recurrent_rules(),   tensor_rules()};
+  static const OpTable<Rule> table{compression_rules(), elementwise_rules(), image_rules(),
+                                   index_rules(),       layer_rules(),       pattern_rules(),
+                                   random_rules(),      recurrent_rules(),   tensor_rules()};
   return table;
 }
 

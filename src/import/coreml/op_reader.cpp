@@ -19,7 +19,7 @@ Value OpReader::value_of(const Binding& binding) const {
     check(!scope_.words.contains(*name), "expected \"{}\" to be a tensor of numbers", *name);
     return translation().lookup(*name).value;
   }
-  return graph().constant(std::get<ValueProto>(binding).read(scope_.file));
+  return std::get<ValueProto>(binding).add_to(graph(), scope_.file);
 }
 
 const ValueProto& OpReader::word(std::string_view name) const {

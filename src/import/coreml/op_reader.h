@@ -67,6 +67,7 @@ using Results = std::vector<Value>;
 using Rule = OpRule<OpReader, Results>;
 
 // The families of ops, a file each.
+std::span<const Rule> compression_rules();
 std::span<const Rule> elementwise_rules();
 std::span<const Rule> image_rules();
 std::span<const Rule> index_rules();

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/dequantize.h"
+
 namespace pippin::importer::coreml {
 namespace {
 
@@ -13,17 +15,14 @@ constexpr uint32_t kValues = 1;
 
 constexpr int64_t kStringCode = 2;
 constexpr auto kElementTypes = std::to_array<ElementType>({
-    {1, DType::boolean}, {kStringCode, "string", 0},
-    {10, DType::f16},    {11, DType::f32},
-    {12, DType::f64},    {13, DType::bf16},
-    {21, DType::i8},     {22, DType::i16},
-    {23, DType::i32},    {24, DType::i64},
-    {25, "i4", 4},       {31, DType::u8},
-    {32, DType::u16},    {33, DType::u32},
-    {34, DType::u64},    {35, "u4", 4},
-    {36, "u2", 2},       {37, "u1", 1},
-    {38, "u6", 6},       {39, "u3", 3},
-    {40, "f8e4m3fn", 8}, {41, "f8e5m2", 8},
+    {1, DType::boolean},      {kStringCode, "string", 0}, {10, DType::f16},
+    {11, DType::f32},         {12, DType::f64},           {13, DType::bf16},
+    {21, DType::i8},          {22, DType::i16},           {23, DType::i32},
+    {24, DType::i64},         {25, "i4", 4, DType::i8},   {31, DType::u8},
+    {32, DType::u16},         {33, DType::u32},           {34, DType::u64},
+    {35, "u4", 4, DType::u8}, {36, "u2", 2, DType::u8},   {37, "u1", 1, DType::u8},
+    {38, "u6", 6, DType::u8}, {39, "u3", 3, DType::u8},   {40, "f8e4m3fn", 8},
+    {41, "f8e5m2", 8},
 });
 
 /// Weight files number the types in their own way.
@@ -71,7 +70,8 @@ std::optional<Extents> read_shape(const Message& tensor) {
   return shape;
 }
 
-Literal read_blob(const Message& blob, WeightFiles& weights, DType dtype, const Extents& shape) {
+WeightFiles::Part read_blob(const Message& blob, WeightFiles& weights,
+                            const ElementType& declared) {
   enum : uint8_t { kFileName = 1, kOffset = 2 };
   constexpr std::string_view kModelFolder = "@model_path/";
   std::string_view name = blob.string(kFileName);
@@ -85,12 +85,12 @@ Literal read_blob(const Message& blob, WeightFiles& weights, DType dtype, const 
       fail_damaged(text("there is no blob at offset {}", offset));
     }
     if (const ElementType& type = find_element_type(kBlobTypes, record.type);
-        type.supported != dtype) {
-      fail_damaged(text("expected {} at offset {}, but found {}", dtype, offset, type.name()));
+        type.name() != declared.name()) {
+      fail_damaged(
+          text("expected {} at offset {}, but found {}", declared.name(), offset, type.name()));
     }
   });
-  const auto [storage, bytes] = weights.read(name, record.offset, record.size);
-  return literal_at(storage, bytes, dtype, shape);
+  return weights.read(name, record.offset, record.size);
 }
 
 TensorField field_for(DType dtype) {
@@ -120,7 +120,7 @@ bool ValueType::is_numeric() const { return element && element->code != kStringC
 
 DType ValueType::dtype() const {
   check(element.has_value(), "only tensors are supported, not lists, dictionaries or state");
-  return element->dtype();
+  return element->packed_in ? *element->packed_in : element->dtype();
 }
 
 ValueType ValueProto::type() const { return ValueType(message_.message(kType)); }
@@ -130,14 +130,24 @@ Literal ValueProto::read(ModelFile& file) const {
   const DType dtype = declared.dtype();
   if (!declared.shape) fail_damaged("a constant has no fixed rank");
   const Extents& shape = *declared.shape;
+  const ElementType& element = *declared.element;
   if (message_.has(kBlobFileValue)) {
-    return read_blob(message_.message(kBlobFileValue), file.weights, dtype, shape);
+    const auto [storage, bytes] =
+        read_blob(message_.message(kBlobFileValue), file.weights, element);
+    return literal_at(storage, bytes, element, shape);
   }
   const Message tensor = message_.message(kImmediateValue).message(kTensor);
-  if (tensor.has(kBytes) || is_narrow(dtype)) {
-    return literal_at(file.storage, tensor.message(kBytes).bytes(kValues), dtype, shape);
+  if (tensor.has(kBytes) || is_narrow(dtype) || element.packed_in) {
+    return literal_at(file.storage, tensor.message(kBytes).bytes(kValues), element, shape);
   }
   return literal_in_field(file.storage, tensor.message(field_for(dtype)), kValues, dtype, shape);
+}
+
+Value ValueProto::add_to(Graph& graph, ModelFile& file) const {
+  const Value stored = graph.constant(read(file));
+  const ValueType declared = type();
+  if (!declared.element->packed_in) return stored;
+  return dequantize({{stored}, *declared.shape, static_cast<int>(declared.element->other_bits)});
 }
 
 std::string_view ValueProto::string() const {

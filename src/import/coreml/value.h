@@ -6,6 +6,7 @@
 
 #include "import/files.h"
 #include "import/literals.h"
+#include "ir/graph.h"
 
 namespace pippin::importer::coreml {
 
@@ -16,7 +17,7 @@ struct ValueType {
 
   /// Whether it is a tensor of something other than strings.
   bool is_numeric() const;
-  /// Throws unless it is a tensor of a supported type.
+  /// Throws unless it is a tensor of a supported type. Sub-byte integers count as i8 or u8.
   DType dtype() const;
 
   Kind kind = Kind::other;
@@ -30,8 +31,11 @@ class ValueProto {
   explicit ValueProto(const Message& message) : message_(message) {}
 
   ValueType type() const;
-  /// Finds a tensor's elements: in the message itself, or in a weight file.
+  /// Finds a tensor's elements: in the message itself, or in a weight file. Sub-byte ones come as
+  /// the list of bytes that they are packed in.
   Literal read(ModelFile& file) const;
+  /// The tensor as a constant, behind a `Dequantize` if its elements are packed.
+  Value add_to(Graph& graph, ModelFile& file) const;
   /// For a tensor of one string.
   std::string_view string() const;
   /// For a list of strings or of integers: each as text.

@@ -1,3 +1,4 @@
+#include "devices/cpu/simd/expand.h"
 #include "devices/cpu/simd/vector.h"
 
 #define PIPPIN_QUOTE(name) #name
@@ -14,6 +15,7 @@ extern constinit const KernelSet kKernels = {
     .reduce = reduce_loop,
     .transpose = transpose,
     .dot = dot_kernel,
+    .expand = expand,
     .softmax = softmax,
     .winograd_spread = winograd_spread,
     .winograd_collect = winograd_collect,

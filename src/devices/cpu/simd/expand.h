@@ -1,0 +1,9 @@
+#pragma once
+
+#include "devices/cpu/kernel_set.h"
+
+namespace pippin::cpu::PIPPIN_ISA {
+
+void expand(const ExpandArgs& args);
+
+}  // namespace pippin::cpu::PIPPIN_ISA
