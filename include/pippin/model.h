@@ -38,8 +38,10 @@ struct Options {
 
 using NamedViews = std::map<std::string, TensorView>;
 
+/// What a stateful model keeps from one run to the next, such as a KV cache, by name.
+using State = std::map<std::string, Tensor>;
+
 class Executable;
-class Session;
 
 /// A compiled model. It is immutable and cheap to copy, and many threads may run it at once.
 class PIPPIN_API Model {
@@ -48,14 +50,21 @@ class PIPPIN_API Model {
 
   const std::vector<TensorSpec>& inputs() const;
   const std::vector<TensorSpec>& outputs() const;
+  const std::vector<TensorSpec>& states() const;
   const Metadata& metadata() const;
   /// Set if the model is a classifier.
   const std::optional<Classes>& classes() const;
 
-  /// Returns new tensors, in the order of `outputs()`.
+  /// Returns new tensors, in the order of `outputs()`. Optional inputs may be left out.
   std::vector<Tensor> run(const NamedViews& inputs) const;
   /// Writes into the caller's buffers, as `Context::run` does.
   void run(const NamedViews& inputs, const NamedViews& outputs) const;
+
+  /// All zeros. It is empty for a model without states, and serves just as well.
+  State new_state() const;
+  /// These two update the state in place. A run that fails may leave it partly updated.
+  std::vector<Tensor> run(const NamedViews& inputs, State& state) const;
+  void run(const NamedViews& inputs, const NamedViews& outputs, State& state) const;
 
  private:
   friend const Executable& executable_of(const Model& model) { return *model.executable_; }
@@ -63,8 +72,8 @@ class PIPPIN_API Model {
   std::shared_ptr<const Executable> executable_;
 };
 
-/// One thread's working memory for one model. Views go in the order of the model's `inputs()` and
-/// `outputs()`.
+/// One thread's working memory and state for one model. Views go in the order of the model's
+/// `inputs()` and `outputs()`.
 class PIPPIN_API Context {
  public:
   explicit Context(const Model& model);
@@ -72,17 +81,23 @@ class PIPPIN_API Context {
   Context& operator=(Context&&) noexcept;
   ~Context();
 
-  /// The shapes that `run` expects of the outputs, for these inputs.
+  /// The shapes that `run` expects of the outputs, for these inputs. Throws if one depends on their
+  /// elements.
   std::vector<Extents> output_shapes(std::span<const TensorView> inputs) const;
 
   /// Runs on the caller's buffers. On the CPU, a run with the shapes and strides of a recent one
-  /// allocates nothing. An output may overlap an input, which gives that input up: the results are
-  /// those that separate buffers would hold.
+  /// allocates nothing, unless the model branches, loops, has sizes that depend on elements, or
+  /// needs the reference kernel. An output may overlap an input, which gives that input up: the
+  /// results are those that separate buffers would hold.
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
 
+  /// It starts as zeros, and each run updates it.
+  State& state();
+
  private:
-  Model model_;
-  std::unique_ptr<Session> session_;
+  struct Workspace;
+
+  std::unique_ptr<Workspace> workspace_;
 };
 
 /// Loads and compiles a Core ML package or an ONNX file. Its weights are mapped rather than read,

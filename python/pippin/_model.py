@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class TensorSpec:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
+    is_optional: bool = field(default=False, repr=False)
 
 
 class Model:
@@ -29,6 +30,7 @@ class Model:
         self._compiled = compiled
         self._inputs = tuple(TensorSpec(*spec) for spec in compiled.inputs())
         self._outputs = tuple(TensorSpec(*spec) for spec in compiled.outputs())
+        self._states = tuple(TensorSpec(*spec) for spec in compiled.states())
         labels = compiled.labels()
         self._labels = None if labels is None else tuple(labels)
 
@@ -41,6 +43,11 @@ class Model:
         return list(self._outputs)
 
     @property
+    def states(self) -> list[TensorSpec]:
+        """What the model keeps from one run to the next, such as a KV cache."""
+        return list(self._states)
+
+    @property
     def metadata(self) -> dict[str, str]:
         """The file's "author", "license", "description" and "version", and user-defined keys."""
         return self._compiled.metadata()
@@ -50,20 +57,30 @@ class Model:
         """A classifier's classes, in the order of its scores. `None` for any other model."""
         return self._labels
 
+    def new_state(self) -> dict[str, NDArray[Any]]:
+        """An array of zeros for each of `states`, by name."""
+        return self._compiled.new_state()
+
     def run(
-        self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None = None
+        self,
+        inputs: Mapping[str, Any],
+        out: Mapping[str, Any] | None = None,
+        *,
+        state: Mapping[str, Any] | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Returns the outputs by name, in the model's order.
 
         An input is a NumPy array or a DLPack object on the CPU, of the declared type, with any
         strides. The outputs are new arrays, unless `out` has an array for each. Those may be
-        strided too, and may overlap the inputs.
+        strided too, and may overlap the inputs. A stateful model needs a `state` from `new_state`,
+        whose arrays it updates in place.
         """
         inputs = self._as_dict(inputs, "inputs", self._inputs)
+        state = {} if state is None else self._as_dict(state, "state", self._states)
         if out is None:
-            return self._compiled.run(inputs)
+            return self._compiled.run(inputs, state)
         out = self._as_dict(out, "out", self._outputs)
-        self._compiled.run_into(inputs, out)
+        self._compiled.run_into(inputs, out, state)
         return {spec.name: out[spec.name] for spec in self._outputs}
 
     def __repr__(self) -> str:

@@ -10,12 +10,19 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "bindings.h"
+#include "runtime/interrupt.h"
 
 namespace pippin::python {
 namespace {
 
+void handle_signals() {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 template <class Body>
 auto without_gil(Body&& body) {
+  const InterruptScope interruptible(handle_signals);
   const nb::gil_scoped_release released;
   return std::forward<Body>(body)();
 }
@@ -48,9 +55,27 @@ class NamedArrays {
   NamedViews views_;
 };
 
-nb::dict run(const Model& model, const nb::dict& inputs) {
+State state_in(const NamedArrays& arrays) {
+  State state;
+  for (const auto& [name, view] : arrays.views()) {
+    check(view.is_dense(), "state \"{}\" is not C-contiguous", name);
+    state.emplace(name, Tensor(view.dtype, view.shape, view.data, nullptr));
+  }
+  return state;
+}
+
+nb::dict new_state(const Model& model) {
+  nb::dict arrays;
+  for (auto& [name, tensor] : model.new_state())
+    arrays[nb::cast(name)] = to_numpy(std::move(tensor));
+  return arrays;
+}
+
+nb::dict run(const Model& model, const nb::dict& inputs, const nb::dict& states) {
   const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
-  std::vector<Tensor> tensors = without_gil([&] { return model.run(given.views()); });
+  const NamedArrays kept(states, "state", BorrowedArray::for_writing);
+  State state = state_in(kept);
+  std::vector<Tensor> tensors = without_gil([&] { return model.run(given.views(), state); });
   nb::dict outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
     outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
@@ -58,10 +83,13 @@ nb::dict run(const Model& model, const nb::dict& inputs) {
   return outputs;
 }
 
-void run_into(const Model& model, const nb::dict& inputs, const nb::dict& outputs) {
+void run_into(const Model& model, const nb::dict& inputs, const nb::dict& outputs,
+              const nb::dict& states) {
   const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
   const NamedArrays wanted(outputs, "output", BorrowedArray::for_writing);
-  without_gil([&] { model.run(given.views(), wanted.views()); });
+  const NamedArrays kept(states, "state", BorrowedArray::for_writing);
+  State state = state_in(kept);
+  without_gil([&] { model.run(given.views(), wanted.views(), state); });
 }
 
 nb::list describe(const std::vector<TensorSpec>& specs) {
@@ -71,7 +99,8 @@ nb::list describe(const std::vector<TensorSpec>& specs) {
     for (const Dimension& axis : spec.shape) {
       shape.append(axis.size < 0 ? nb::cast(axis.name) : nb::cast(axis.size));
     }
-    rows.append(nb::make_tuple(spec.name, numpy_dtype(spec.dtype), nb::tuple(shape)));
+    rows.append(
+        nb::make_tuple(spec.name, numpy_dtype(spec.dtype), nb::tuple(shape), spec.is_optional));
   }
   return rows;
 }
@@ -108,6 +137,8 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
+      .def("states", [](const Model& model) { return describe(model.states()); })
+      .def("new_state", new_state)
       .def("metadata", &Model::metadata)
       .def("labels", labels)
       .def("run", run)

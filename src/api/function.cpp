@@ -49,7 +49,8 @@ std::vector<std::string> CompiledTrace::kernels(const TracedCall& call) const {
   for (const Extents& shape : executable->output_shapes(inputs.views)) {
     results.emplace_back(nullptr, executable->outputs[results.size()].dtype, shape);
   }
-  const Schedule schedule = executable->compiled->bind({call.sizes, inputs.views, results, {}});
+  const CompiledGraph& compiled = *executable->program.rounds()[0].stage.compiled;
+  const Schedule schedule = compiled.bind({call.sizes, inputs.views, results, {}});
   std::vector<std::string> descriptions;
   for (const Step& step : schedule.steps) descriptions.push_back(description_of(step));
   return descriptions;

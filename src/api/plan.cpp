@@ -9,7 +9,8 @@ namespace pippin {
 std::vector<PlanRow> plan_of(const Model& model) {
   const Executable& executable = executable_of(model);
   std::map<const SourceOp*, const KernelInfo*> kernel_of;
-  for (const KernelInfo& kernel : executable.compiled->kernels()) {
+  const std::vector<KernelInfo> kernels = executable.program.kernels();
+  for (const KernelInfo& kernel : kernels) {
     for (const auto& origin : kernel.origins) kernel_of[origin.get()] = &kernel;
   }
   std::vector<PlanRow> rows;

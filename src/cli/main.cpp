@@ -98,7 +98,11 @@ void add_run(CLI::App& app) {
              set_count(request->top, 1));
   add_option(command, "--devices", "NAME", "auto, cpu or reference", set(request->options.devices));
   add_compile_options(command, request->options);
-  print_report_of(command, [request] { return run_model(*request); });
+  print_report_of(command, [request] {
+    RunReport report = run_model(*request);
+    for (const std::string& note : report.notes) std::cerr << "note: " << note << '\n';
+    return report;
+  });
 }
 
 void add_inspect(CLI::App& app) {

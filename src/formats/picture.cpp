@@ -22,24 +22,6 @@ namespace {
 /// Above any camera's. A header alone can ask for this many, so there has to be a limit.
 constexpr int64_t kMostPixels = int64_t{1} << 28;
 
-void check_size(int width, int height, const TensorSpec& input) {
-  const Dimension& rows = input.shape[2];
-  const Dimension& columns = input.shape[3];
-  const auto fits = [](int size, const Dimension& axis) {
-    return axis.size < 0 || axis.size == size;
-  };
-  const auto wanted = [](const Dimension& axis) {
-    return axis.size < 0 ? axis.name : std::to_string(axis.size);
-  };
-  if (!fits(width, columns) || !fits(height, rows)) {
-    throw Error(text("is {} x {} pixels, but input \"{}\" takes {} x {}", width, height, input.name,
-                     wanted(columns), wanted(rows)),
-                "resize or crop the picture first");
-  }
-  check(int64_t{width} * height <= kMostPixels, "is {} x {} pixels, but at most {} are supported",
-        width, height, kMostPixels);
-}
-
 bool is_jpeg(std::string_view file) { return file.starts_with("\xff\xd8\xff"); }
 
 /// stb before 2.28 writes past the end of a JPEG's Huffman table if it has too many codes.
@@ -88,7 +70,8 @@ Tensor read_picture(std::string_view file, const TensorSpec& input) {
   int width = 0;
   int height = 0;
   check_decoded(stbi_info_from_memory(bytes, size, &width, &height, nullptr) != 0);
-  check_size(width, height, input);
+  check(int64_t{width} * height <= kMostPixels, "is {} x {} pixels, but at most {} are supported",
+        width, height, kMostPixels);
 
   const int channels = input.pixels == Pixels::gray ? 1 : 3;
   int channels_in_file = 0;
@@ -98,13 +81,10 @@ Tensor read_picture(std::string_view file, const TensorSpec& input) {
   check_decoded(pixels != nullptr);
 
   const bool reversed = input.pixels == Pixels::bgr;
-  Tensor tensor(input.dtype, {1, channels, height, width});
-  copy_elements({pixels.get() + (reversed ? 2 : 0),
-                 DType::u8,
-                 tensor.shape(),
-                 {0, reversed ? -1 : 1, int64_t{width} * channels, channels}},
-                tensor);
-  return tensor;
+  return Tensor::copy_of({pixels.get() + (reversed ? 2 : 0),
+                          DType::u8,
+                          {1, channels, height, width},
+                          {0, reversed ? -1 : 1, int64_t{width} * channels, channels}});
 }
 
 }  // namespace pippin

@@ -10,8 +10,8 @@ namespace pippin {
 /// Whether it starts as a PNG or a JPEG does.
 bool is_picture(std::string_view file);
 
-/// Decodes a picture for `input`: [1, channels, height, width] of its type and channel order, with
-/// values from 0 to 255. Transparency is dropped. Errors leave naming the file to the caller.
+/// Decodes a picture for `input`: u8[1, channels, height, width], in its channel order.
+/// Transparency is dropped. Errors leave naming the file to the caller.
 Tensor read_picture(std::string_view file, const TensorSpec& input);
 
 }  // namespace pippin

@@ -6,6 +6,8 @@
 #include "ops/axes.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
+#include "ops/reductions.h"
+#include "ops/views.h"
 
 namespace pippin::importer {
 namespace {
@@ -36,13 +38,15 @@ Dim range_length(Translation& translation, Value start, Value stop, Value step) 
     const int64_t direction = stride->value() > 0 ? 1 : -1;
     return max(ceil_div((*last - *first) * direction, *stride * direction), 0);
   }
-  const double count = within("the range", [&] {
-    return (translation.number(stop) - translation.number(start)) / translation.number(step);
-  });
-  check(std::isfinite(count), "the range has no end");
   // The quotient is rounded as the elements' own type would round it.
-  const double rounded = start.dtype() == DType::f32 ? static_cast<float>(count) : count;
-  return convert<int64_t>(std::max(std::ceil(rounded), 0.0));
+  const DType real = start.dtype() == DType::f32 ? DType::f32 : DType::f64;
+  const auto as_real = [&](Value number) { return cast(reshape(number, {}), real); };
+  const Value count = apply(Fn::ceil, (as_real(stop) - as_real(start)) / as_real(step));
+  const Value is_finite = is_below(abs(count), HUGE_VAL);
+  const Value length = cast(select(is_finite, relu(count), scalar_like(count, -1)), DType::i64);
+  Dim size = translation.sizes(length)[0];
+  check(size != -1, "the range has no end");
+  return size;
 }
 
 }  // namespace
@@ -131,6 +135,35 @@ Value reverse_sequences(Value x, Value lengths, int64_t batch_axis, int64_t time
   const int place = time < batch ? time + 1 : time;  // Once the batch has moved to the front.
   const Value y = gather_at(move_axis(move_axis(x, batch, 0), place, 1), {sequences, sources});
   return move_axis(move_axis(y, 1, place), 0, batch);
+}
+
+Value reshape_by(Translation& translation, Value x, Value sizes,
+                 const std::function<Dim(int64_t, int64_t)>& zero) {
+  Shape shape = translation.dims(sizes);
+  const int64_t rank = std::ssize(shape);
+  const bool is_known = translation.is_known(sizes);
+  Shape zeros;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    zeros.push_back(
+        shape[axis].lower_bound() <= 0 && (!is_known || shape[axis] == 0) ? zero(axis, rank) : 1);
+    if (shape[axis] == 0) shape[axis] = zeros.back();
+  }
+  if (is_known) return reshape(x, shape);
+
+  // As formulas, the two special values would multiply out to a great many terms.
+  Graph& graph = x.graph();
+  Value list = cast(reshape(sizes, {rank}), DType::i64);
+  const auto replace = [&](double special, Value with) {
+    list = select(apply(Fn::equal, list, scalar_like(list, special)), with, list);
+  };
+  replace(0, dims_value(graph, zeros));
+  replace(-1, dim_value(graph, element_count(x.shape())) /
+                  reduce(Reduction::product, abs(list), {0}, KeepDims::no));
+  const Shape measured = translation.sizes(list);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (shape[axis].lower_bound() < 0) shape[axis] = measured[axis];
+  }
+  return reshape(x, shape);
 }
 
 Value arange(Translation& translation, Value start, Value stop, Value step) {

@@ -31,7 +31,12 @@ Value space_to_depth(Value x, int64_t block, BlockOrder order);
 /// Reverses the first `lengths[i]` steps of sequence i, and leaves the rest.
 Value reverse_sequences(Value x, Value lengths, int64_t batch_axis, int64_t time_axis);
 
-/// NumPy's `arange`. The number of elements must not depend on the elements of an input.
+/// A reshape to the sizes in a tensor, of which one may be -1. `zero(axis, rank)` is the size that
+/// a 0 stands for.
+Value reshape_by(Translation& translation, Value x, Value sizes,
+                 const std::function<Dim(int64_t, int64_t)>& zero);
+
+/// NumPy's `arange`.
 Value arange(Translation& translation, Value start, Value stop, Value step);
 
 }  // namespace pippin::importer

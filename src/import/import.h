@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "import/traits.h"
 #include "ir/graph.h"
 #include "pippin/signature.h"
 
@@ -17,8 +18,12 @@ struct ImportedModel {
   Graph graph;
   Metadata metadata;
   std::optional<Classes> classes;
-  /// The inputs that stand for pictures.
-  std::map<std::string, Pixels> pictures;
+  /// By the name of an input or an output.
+  std::map<std::string, PortTraits> input_traits;
+  std::map<std::string, PortTraits> output_traits;
+  /// This many of the graph's last inputs are states, and as many of its last outputs are what
+  /// they hold after a run.
+  size_t state_count = 0;
 };
 
 // Errors say what is wrong within the model, and leave naming the model to the caller.

@@ -149,6 +149,11 @@ uint32_t Message::highest_field() const {
 
 int64_t Message::integer(uint32_t field) const { return last(bytes_, field, Wire::varint).bits; }
 
+double Message::real(uint32_t field) const {
+  const std::vector<int64_t> bits = numbers(field, Encoding::fixed64);
+  return bits.empty() ? 0 : std::bit_cast<double>(bits.back());
+}
+
 std::string_view Message::bytes(uint32_t field) const {
   return last(bytes_, field, Wire::length_delimited).bytes;
 }

@@ -27,6 +27,8 @@ class Message {
   uint32_t highest_field() const;
 
   int64_t integer(uint32_t field) const;
+  /// A double.
+  double real(uint32_t field) const;
   std::string_view bytes(uint32_t field) const;
   /// Checked to be UTF-8, so that it can be quoted in an error and handed to Python.
   std::string_view string(uint32_t field) const;

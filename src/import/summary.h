@@ -14,6 +14,7 @@ struct ModelSummary {
   std::string format;  ///< Such as "ONNX (opset 17)" or "Core ML program (CoreML8)".
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  std::vector<TensorSpec> states;
   Metadata metadata;
   std::map<std::string, int64_t> op_counts;
   std::map<std::string, int64_t> unsupported_op_counts;

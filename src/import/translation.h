@@ -2,6 +2,8 @@
 
 // What both importers do around each op: names, rounding marks, origins and op tables.
 
+#include <deque>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <span>
@@ -10,6 +12,7 @@
 #include <unordered_map>
 #include <variant>
 
+#include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/known_values.h"
 #include "pippin/signature.h"
@@ -26,22 +29,20 @@ struct SourceValue {
 /// A graph that is being built from a model, one source op after another.
 class Translation {
  public:
-  Translation() = default;
+  Translation() { scopes_.emplace_back(); }
   Translation(const Translation&) = delete;
   Translation& operator=(const Translation&) = delete;
   ~Translation() = default;
 
-  Graph& graph() { return graph_; }
+  /// The innermost one.
+  Graph& graph() { return scopes_.back().graph; }
 
   /// Calls `body`, with the source op as the origin of the nodes that it adds and of its errors.
-  template <class Body>
-  void in_op(std::string_view type, std::string_view name, const Body& body) {
-    const Origins origins{
-        std::make_shared<SourceOp>(SourceOp{std::string(type), std::string(name)})};
-    graph_.set_origins(origins);
-    within(describe(origins), body);
-    graph_.set_origins({});
-  }
+  void in_op(std::string_view type, std::string_view name, const std::function<void()>& body);
+  /// Builds a subgraph with these inputs. `body` returns its outputs, and may look up the names
+  /// around it. Weights and known sizes are copied in, and other values are captured.
+  Closure in_subgraph(const std::vector<Type>& inputs,
+                      const std::function<std::vector<Value>(const std::vector<Value>&)>& body);
 
   /// Adds an input, with a symbol for each size that has a name instead of a number.
   Value input(const TensorSpec& spec);
@@ -49,16 +50,28 @@ class Translation {
   /// declared gets its rounding mark here. Names must outlive the translation.
   void define(std::string_view name, SourceValue result);
   void define(std::string_view name, Value value) { define(name, {value, value.dtype()}); }
+  /// Gives a name another value, from here to the end of the innermost graph.
+  void redefine(std::string_view name, Value value);
+  /// For a file that holds several programs, each with names of its own.
+  void forget_names() { scopes_.back().values.clear(); }
   /// The value as it was defined. It must be widened before any arithmetic.
-  const SourceValue& lookup(std::string_view name) const;
+  const SourceValue& lookup(std::string_view name);
+  /// The value, cast to its declared type.
+  Value as_declared(std::string_view name);
   /// Makes the named value an output of its declared type.
   void output(std::string_view output_name, std::string_view name);
 
   // The elements of a value that decides the graph's structure, such as a shape or a list of axes.
-  // Each throws if they are not known before a run.
 
-  /// Integers, which may depend on the inputs' sizes.
+  /// Integers, as formulas. Each that depends on the elements of an input is a new symbol.
   std::vector<Dim> dims(Value value);
+  /// The same, for integers that must not be negative.
+  std::vector<Dim> sizes(Value value);
+  /// Whether its elements follow from constants and sizes.
+  bool is_known(Value value);
+
+  // These two throw if the elements are not the same in every run.
+
   std::vector<int64_t> integers(Value value);
   /// The only element.
   double number(Value value);
@@ -66,10 +79,25 @@ class Translation {
   std::optional<Dim> whole_number(Value value);
 
  private:
-  Graph graph_;
-  KnownValues known_{graph_};
-  std::unordered_map<std::string_view, SourceValue> values_;
+  struct Scope {
+    Graph graph;
+    KnownValues known{graph};
+    std::unordered_map<std::string_view, SourceValue> values;
+    std::vector<Value> captured;
+    std::map<int, Value> brought_in;  // By node of the graph around.
+    std::map<int, std::vector<Dim>> measured;
+  };
+
+  KnownValues& known() { return scopes_.back().known; }
+  std::vector<Dim> formulas(Value value, Dim (*measure_one)(Value));
+  Value bring_in(size_t level, Value outer);
+
+  std::deque<Scope> scopes_;  // The innermost last.
 };
+
+/// `x` as a value of a declared type, in which a negative size is any. Its rank may differ only if
+/// the declared shape is fixed, as between a scalar and a list of one.
+Value conform(Value x, DType dtype, const Extents& shape);
 
 /// One row of an op table. An op with one result returns it; one with several, or one that must
 /// say what type they are declared as, returns a `Results`.

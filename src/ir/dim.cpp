@@ -171,7 +171,8 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
 }
 
 void Dim::collect_symbols(Symbols& symbols) const {
-  for (const Term& term : all_terms()) {
+  if (!terms_) return;
+  for (const Term& term : *terms_) {
     for (const auto& atom : term.factors) {
       if (atom->kind == Atom::Kind::symbol) symbols.insert(atom->name);
       atom->a.collect_symbols(symbols);

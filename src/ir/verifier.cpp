@@ -5,16 +5,25 @@
 namespace pippin {
 namespace {
 
-/// Evaluating is the way to find an unknown symbol, so each known one gets a harmless value.
-Bindings input_symbols(const Graph& graph) {
-  Bindings symbols;
-  for (const Value input : graph.inputs()) {
-    for (const Dim& dim : input.shape()) {
-      if (const auto name = dim.as_symbol()) symbols[*name] = 1;
+void verify_symbols(const Symbols& used, const Symbols& known) {
+  for (const std::string& symbol : used) {
+    check(known.contains(symbol), "no input gives the size {}", quoted_if_needed(symbol));
+  }
+}
+
+/// In an input or a control op, a formula that is nothing but a symbol defines it.
+void define_symbols(const Op& op, Symbols& known) {
+  if (!op.as<Input>() && !op.flags().control) return;
+  for (const Attribute& attribute : op.attributes()) {
+    if (const auto* dim = std::get_if<Dim*>(&attribute.field)) (*dim)->collect_symbols(known);
+    const auto* type = std::get_if<Type*>(&attribute.field);
+    for (const Dim& dim : type ? (*type)->shape : Shape{}) {
+      if (const auto name = dim.as_symbol()) known.insert(*name);
     }
   }
-  return symbols;
 }
+
+void verify_graph(const Graph& graph, Symbols known);
 
 void verify_literal(const Literal& literal) {
   const auto& [storage, view] = literal;
@@ -26,7 +35,7 @@ void verify_literal(const Literal& literal) {
         "its elements lie outside their storage");
 }
 
-void verify_node(const Graph& graph, Value node, const Bindings& symbols) {
+void verify_node(const Graph& graph, Value node, Symbols& known) {
   for (const Value operand : node->operands) {
     check(operand->graph == &graph && operand->id < node->id, "an operand comes after it");
   }
@@ -34,28 +43,40 @@ void verify_node(const Graph& graph, Value node, const Bindings& symbols) {
   const Type expected = node->op.infer(Typing(requirements, node->operands));
   check(expected == node.type(), "its type is {}, but its rule gives {}", node.type(), expected);
 
-  evaluate(node.shape(), symbols);
+  define_symbols(node->op, known);
+  Symbols used;
+  node->op.collect_symbols(used);
+  verify_symbols(used, known);
   for (const Attribute& attribute : node->op.attributes()) {
-    if (const auto* dim = std::get_if<Dim*>(&attribute.field)) (*dim)->evaluate(symbols);
     if (const auto* literal = std::get_if<Literal*>(&attribute.field)) verify_literal(**literal);
-    if (const auto* dims = std::get_if<Shape*>(&attribute.field)) {
-      for (const Dim& dim : **dims) dim.evaluate(symbols);
-    }
+    if (const auto* inner = std::get_if<Subgraph*>(&attribute.field)) verify_graph(***inner, known);
   }
+}
+
+void verify_graph(const Graph& graph, Symbols known) {
+  for (const Value input : graph.inputs()) define_symbols(input->op, known);
+  for (const Value node : graph.nodes()) {
+    within(text("%{} = {}", node->id, node->op.name()), [&] { verify_node(graph, node, known); });
+  }
+  Symbols used;
+  for (const Requirement& requirement : graph.requirements()) {
+    requirement.left.collect_symbols(used);
+    requirement.right.collect_symbols(used);
+  }
+  verify_symbols(used, known);
 }
 
 }  // namespace
 
 void verify(const Graph& graph) {
   check(!graph.outputs().empty(), "the graph has no outputs");
-  const Bindings symbols = input_symbols(graph);
-  for (const Value node : graph.nodes()) {
-    within(text("%{} = {}", node->id, node->op.name()), [&] { verify_node(graph, node, symbols); });
+  for (const Value input : graph.inputs()) {
+    for (const Dim& dim : input.shape()) {
+      check(dim.is_constant() || dim.as_symbol(), "the size {} is neither a number nor a symbol",
+            dim);
+    }
   }
-  for (const Requirement& requirement : graph.requirements()) {
-    requirement.left.evaluate(symbols);
-    requirement.right.evaluate(symbols);
-  }
+  verify_graph(graph, {});
 }
 
 }  // namespace pippin

@@ -1,8 +1,10 @@
 #include "ops/ops.h"
 
+#include "ops/control.h"
 #include "ops/dequantize.h"
 #include "ops/indexing.h"
 #include "ops/ordering.h"
+#include "ops/overwrite.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/suppression.h"
@@ -12,11 +14,12 @@ namespace pippin {
 std::span<const Op> all_ops() {
   static const std::vector<Op> table = [] {
     std::vector<Op> ops = {
-        Input{},     Constant{},  Dims{},      Iota{},       Select{},  Cast{},    Mark{},
-        Reshape{},   Transpose{}, Broadcast{}, Slice{},      Windows{}, Concat{},  Gather{},
-        Reduce{},    MatMul{},    Conv{},      Pool{},       Softmax{}, RmsNorm{}, LayerNorm{},
-        Attention{}, Rope{},      FlatIndex{}, Scatter{},    ArgSort{}, CumSum{},  Suppress{},
-        FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{},
+        Input{},     Constant{},  Dims{},      Iota{},       Select{},  Cast{},      Mark{},
+        Reshape{},   Transpose{}, Broadcast{}, Slice{},      Windows{}, Concat{},    Gather{},
+        Reduce{},    MatMul{},    Conv{},      Pool{},       Softmax{}, RmsNorm{},   LayerNorm{},
+        Attention{}, Rope{},      FlatIndex{}, Scatter{},    ArgSort{}, CumSum{},    Suppress{},
+        FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{}, Overwrite{}, Measure{},
+        If{},        While{},     Result{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

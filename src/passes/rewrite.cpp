@@ -11,6 +11,8 @@ std::vector<bool> needed_nodes(const Graph& graph) {
   for (const Value input : graph.inputs()) needed[input->id] = true;
   for (const Output& output : graph.outputs()) needed[output.value->id] = true;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    // A control op may be needed for nothing but the symbols that it defines.
+    if ((*node)->op.flags().control) needed[(*node)->id] = true;
     if (!needed[(*node)->id]) continue;
     for (const Value operand : (*node)->operands) needed[operand->id] = true;
   }

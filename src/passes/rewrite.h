@@ -12,7 +12,7 @@ using Rule = std::function<Value(Value)>;
 
 /// Copies `source` node by node, handing each copy to `rule`, which therefore sees operands that
 /// are already rewritten. A replacement inherits the origins of what it replaces. Nodes that no
-/// output needs are dropped, inputs excepted.
+/// output needs are dropped, inputs and control ops excepted.
 Graph rewrite(const Graph& source, const Rule& rule);
 
 /// Adds to `graph` the counterpart of a source node, given the counterparts of its operands.

@@ -3,6 +3,7 @@
 #include "ir/printer.h"
 #include "ops/known_values.h"
 #include "ops/ops.h"
+#include "ops/overwrite.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -73,10 +74,22 @@ Value delay_widening(Value value) {
   return widen(value.graph().add(value->op, std::move(operands)));
 }
 
+/// Overwrites narrow elements where they are, if they would only be widened and rounded back.
+Value overwrite_narrow(Value value) {
+  const Value updated = value.operand(0);
+  Value source = updated;
+  while (source.as<Overwrite>()) source = source.operand(0);
+  if (source == updated || !is_widening(source) || source.operand(0).dtype() != value.dtype())
+    return {};
+  return value.graph().add(updated->op, {cast(updated.operand(0), value.dtype()),
+                                         cast(updated.operand(1), value.dtype())});
+}
+
 Value simplify_op(Value value) {
   if (const Value delayed = delay_widening(value)) return delayed;
   if (value->op.is_view()) return simplify_view(value);
   if (const auto* op = value.as<Apply>()) return simplify_arithmetic(value, op->fn);
+  if (const Value narrow = value.as<Cast>() ? overwrite_narrow(value) : Value()) return narrow;
   if (value.as<Cast>() || value.as<Mark>()) return simplify_rounding(value);
   if (const auto* op = value.as<Gather>()) return simplify_gather(value, op->axis);
   return {};

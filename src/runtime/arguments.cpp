@@ -124,7 +124,6 @@ Bindings check_inputs(const Graph& graph, std::span<const TensorView> inputs) {
             input_name(graph, i), inputs[i].shape, type.shape, type.shape[axis], earlier);
     }
   }
-  for (const Requirement& requirement : graph.requirements()) requirement.enforce(bindings);
   return bindings;
 }
 

@@ -14,8 +14,7 @@ namespace pippin {
 std::vector<TensorView> in_order(const NamedViews& views, std::span<const TensorSpec> specs,
                                  std::string_view role);
 
-/// Checks the inputs' types and shapes and the graph's requirements, and returns the symbols'
-/// values.
+/// Checks the inputs' types and shapes, and returns the values of their symbols.
 Bindings check_inputs(const Graph& graph, std::span<const TensorView> inputs);
 
 /// Checks the outputs' types and shapes, and that none overlaps itself.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/indexing.h"
 #include "ops/movement.h"
+#include "ops/overwrite.h"
 #include "ops/views.h"
 
 namespace pippin {
@@ -25,10 +27,18 @@ bool is_dense(const Place& place) {
   return TensorView(nullptr, place.dtype, place.shape(), place.strides()).is_dense();
 }
 
+Value root_of(Value value) {
+  while (value->op.is_view()) value = value.operand(0);
+  return value;
+}
+
+/// Whether the result is the first operand, with some of its elements changed.
+bool replaces_elements(Value node) { return node.as<Overwrite>() || node.as<Scatter>(); }
+
 }  // namespace
 
 Dataflow::Dataflow(const Graph& graph, std::span<const Fusion> kernels)
-    : graph(graph), output(graph.size(), -1), sink(graph.size()) {
+    : graph(graph), output(graph.size(), -1), sink(graph.size()), heir(graph.size()) {
   std::vector<int> last_use(graph.size(), -1);
   std::vector<bool> has_memory(graph.size());  // Whether an output or a concat decides its place.
   for (int k = 0; k < std::ssize(kernels); ++k) {
@@ -48,6 +58,16 @@ Dataflow::Dataflow(const Graph& graph, std::span<const Fusion> kernels)
       if ((*node)->op.is_view())
         last_use[operand->id] = std::max(last_use[operand->id], last_use[id]);
     }
+  }
+  for (int k = 0; k < std::ssize(kernels); ++k) {
+    const Value node = kernels[k].alone;
+    if (!node || !replaces_elements(node)) continue;
+    const Value old = node.operand(0);
+    const auto shows_old = [&](Value operand) { return root_of(operand) == old; };
+    // A concat shares memory with its parts, and a view with its source.
+    const bool is_shared = sink[old->id] || old.as<Concat>() || old->op.is_view() ||
+                           std::any_of(node->operands.begin() + 1, node->operands.end(), shows_old);
+    if (!is_shared && last_use[old->id] == k) heir[old->id] = node;
   }
   for (const Value input : graph.inputs()) last_reader.push_back(last_use[input->id]);
 }
@@ -108,6 +128,37 @@ Place Binder::write_dense(Value value) {
   return places_[value->id] = place;
 }
 
+Place Binder::write_over(Value value) {
+  const Place source = touch(resolve(value.operand(0)));
+  if (const auto place = inherited_place(value, source)) return places_[value->id] = *place;
+  const Place place = write_dense(value);
+  copy(source, place);
+  return place;
+}
+
+/// An input's memory is inherited only if the last of its heirs is the output that lies on it.
+std::optional<Place> Binder::inherited_place(Value value, const Place& source) const {
+  if (flow_.heir[value.operand(0)->id] != value || !is_dense(source)) return std::nullopt;
+  const Buffer& buffer = schedule_.buffers[source.buffer];
+  if (buffer.kind == Buffer::Kind::constant) return std::nullopt;
+  if (buffer.kind != Buffer::Kind::input) return source;
+
+  while (flow_.heir[value->id]) value = flow_.heir[value->id];
+  const int output = flow_.output[value->id];
+  const auto needs_other_input = [&](const Alias& alias) {
+    return alias.output == output && alias.input != source.buffer &&
+           flow_.last_reader[alias.input] >= kernel_;
+  };
+  if (!lies_on(output, source.buffer) || std::ranges::any_of(call_.aliases, needs_other_input)) {
+    return std::nullopt;
+  }
+  return output_place(output);
+}
+
+bool Binder::lies_on(int output, int input) const {
+  return std::ranges::count(call_.aliases, Alias{output, input, true}) > 0;
+}
+
 void Binder::add(Step step) {
   step.origins = origins_;
   step.bytes += std::exchange(traffic_, 0);
@@ -137,6 +188,11 @@ Schedule Binder::finish() {
   std::vector<Place> results;
   for (const Output& output : flow_.graph.outputs()) {
     const Place place = read(output.value);
+    const int index = static_cast<int>(results.size());
+    if (output.value.as<Input>() && lies_on(index, place.buffer)) {  // A state that is only read.
+      results.push_back(output_place(index));
+      continue;
+    }
     results.push_back(is_overwritten(place) ? copied(place, all_axes(output.value.rank())) : place);
   }
   for (int o = 0; o < std::ssize(results); ++o) copy(results[o], output_place(o));
@@ -268,11 +324,7 @@ bool Binder::may_write(int output, bool directly) {
 
 bool Binder::reads_only_in_place(int input) {
   const Value source = flow_.graph.inputs()[input];
-  const auto is_in_place = [&](Value value) {
-    Value root = value;
-    while (root->op.is_view()) root = root.operand(0);
-    return root != source || value == source;
-  };
+  const auto is_in_place = [&](Value value) { return root_of(value) != source || value == source; };
   const auto feeds = [&](Value op) {
     return std::count(op->operands.begin(), op->operands.end(), source) > 0;
   };

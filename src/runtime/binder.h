@@ -19,6 +19,8 @@ struct Dataflow {
   std::vector<int> output;
   /// By node: a reshape, transpose or concat of it, whose memory it had best be written into.
   std::vector<Value> sink;
+  /// By node: the kernel's single op that is the last to need it, and may write over it.
+  std::vector<Value> heir;
   /// By input: the last kernel that reads it. Past the end, if an output is a view of it.
   std::vector<int> last_reader;
 };
@@ -53,6 +55,9 @@ class Binder {
   Place write(Value value, const Axes& order);
   /// The same, dense and in row-major order.
   Place write_dense(Value value);
+  /// A dense place for the kernel's single op that starts out with the elements of its first
+  /// operand. If nothing else needs those, as with a state's cache, they are not copied.
+  Place write_over(Value value);
   /// Whether a place that the kernel writes is also one that it reads, element for element.
   bool writes_in_place() const { return in_place_; }
   /// Arena memory that lasts until the last kernel that reads it: this one, if it holds no value.
@@ -74,10 +79,12 @@ class Binder {
   Place take_view(Value view, const Place& source);
   Place copied(const Place& place, const Axes& order);
   Place touch(const Place& place);
+  std::optional<Place> inherited_place(Value value, const Place& source) const;
   Place output_place(int output) const;
   std::optional<Place> destination(Value value, const Axes& order, int depth);
   Place concat_place(Value concat, const Axes& order, int depth);
   Place part_of(Value concat, const Place& whole, size_t part) const;
+  bool lies_on(int output, int input) const;
   bool may_write(int output, bool directly);
   bool reads_only_in_place(int input);
   bool is_overwritten(const Place& place) const;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/verifier.h"
+#include "ops/control.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 #include "runtime/arguments.h"
 #include "runtime/session.h"
 
@@ -13,26 +15,62 @@ namespace {
 /// Each idle session holds an arena.
 constexpr size_t kMaxIdleSessions = 8;
 
-TensorSpec spec_of(const std::string& name, const Type& type) {
+bool follows_from(const Dim& dim, const Symbols& known) {
+  Symbols used;
+  dim.collect_symbols(used);
+  return std::ranges::includes(known, used);
+}
+
+Symbols input_symbols(const Graph& graph) {
+  Symbols symbols;
+  for (const Value input : graph.inputs()) input->op.collect_symbols(symbols);
+  return symbols;
+}
+
+/// A size that only a run can find is called after its place.
+TensorSpec spec_of(const std::string& name, const Type& type, const Symbols& known,
+                   const std::map<std::string, PortTraits>& traits) {
   TensorSpec spec{name, type.dtype, {}};
   for (const Dim& dim : type.shape) {
-    spec.shape.push_back(dim.is_constant()
-                             ? Dimension{dim.value(), {}}
-                             : Dimension{-1, dim.as_symbol().value_or(to_string(dim))});
+    spec.shape.push_back(dim.is_constant() ? Dimension{dim.value(), {}}
+                         : follows_from(dim, known)
+                             ? Dimension{-1, dim.as_symbol().value_or(to_string(dim))}
+                             : Dimension{-1, text("{}_{}", name, spec.shape.size())});
+  }
+  if (const auto found = traits.find(name); found != traits.end()) {
+    spec.pixels = found->second.pixels;
+    spec.is_optional = found->second.fallback.has_value();
   }
   return spec;
 }
 
-Graph prepare(Graph graph, const Device& device, CompileOptions options) {
-  verify(graph);
+void list_nodes(const Graph& graph, std::vector<Value>& nodes) {
+  for (const Value node : graph.nodes()) {
+    nodes.push_back(node);
+    for (const Subgraph& inner : subgraphs_of(node->op)) list_nodes(*inner, nodes);
+  }
+}
+
+Origins source_ops_of(const Graph& graph) {
+  std::vector<Value> nodes;
+  list_nodes(graph, nodes);
+  return describe_kernel({}, std::move(nodes)).origins;
+}
+
+Program compile(const Graph& whole, const Device& device, CompileOptions options) {
+  verify(whole);
   const bool rounds_each_op = options.precision == Precision::declared;
-  if (!rounds_each_op) graph = drop_marks(graph);
-  if (options.optimise) graph = simplify(std::move(graph));
-  if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
-  graph = expand(std::move(graph), [&](Value node) { return device.supports(node); });
-  if (options.optimise) graph = simplify(std::move(graph));
-  verify(graph);
-  return graph;
+  const auto prepare = [&](const Graph& source) {
+    Graph graph =
+        rounds_each_op ? rewrite(source, [](Value) { return Value(); }) : drop_marks(source);
+    if (options.optimise) graph = simplify(std::move(graph));
+    if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
+    graph = expand(std::move(graph), [&](Value node) { return device.supports(node); });
+    if (options.optimise) graph = simplify(std::move(graph));
+    if (&source == &whole) verify(graph);
+    return graph;
+  };
+  return {whole, device, prepare};
 }
 
 }  // namespace
@@ -41,54 +79,90 @@ Executable::Executable(std::string name, ImportedModel model, const Device& devi
                        CompileOptions options)
     : name(std::move(name)),
       device(device.name()),
+      input_traits(std::move(model.input_traits)),
       metadata(std::move(model.metadata)),
       classes(std::move(model.classes)),
-      source_ops(describe_kernel({}, model.graph.nodes()).origins),
-      compiled(device.compile(prepare(std::move(model.graph), device, options))) {
-  for (const Value input : compiled->graph().inputs()) {
-    TensorSpec& spec = inputs.emplace_back(spec_of(input.as<Input>()->name, input.type()));
-    if (model.pictures.contains(spec.name)) spec.pixels = model.pictures.at(spec.name);
+      source_ops(source_ops_of(model.graph)),
+      program(compile(model.graph, device, options)) {
+  const Graph& graph = program.graph();
+  const Symbols known = input_symbols(graph);
+  for (const Value input : graph.inputs()) {
+    auto& list = inputs.size() + model.state_count < graph.inputs().size() ? inputs : states;
+    list.push_back(spec_of(input.as<Input>()->name, input.type(), known, input_traits));
   }
-  for (const Output& output : compiled->graph().outputs()) {
-    outputs.push_back(spec_of(output.name, output.value.type()));
+  for (size_t i = 0; i + model.state_count < graph.outputs().size(); ++i) {
+    const Output& output = graph.outputs()[i];
+    outputs.push_back(spec_of(output.name, output.value.type(), known, model.output_traits));
   }
   idle_sessions_.reserve(kMaxIdleSessions);
 }
 
 Executable::~Executable() = default;
 
+std::vector<TensorView> Executable::arguments(NamedViews named, const State& state) const {
+  return within(name, [&] {
+    for (const auto& [input, traits] : input_traits) {
+      if (traits.fallback) named.try_emplace(input, traits.fallback->view);
+    }
+    std::vector<TensorView> views = in_order(named, inputs, "input");
+    if (state.empty() && !states.empty()) {
+      throw Error("the model keeps state between runs, but was given none",
+                  "make one with new_state(), and pass it to each run");
+    }
+    for (const TensorView& view : in_order({state.begin(), state.end()}, states, "state")) {
+      views.push_back(view);
+    }
+    return views;
+  });
+}
+
+Bindings Executable::checked_sizes(std::span<const TensorView> input_views) const {
+  Bindings sizes = check_inputs(program.graph(), input_views);
+  for (const Requirement& requirement : program.rounds()[0].requirements)
+    requirement.enforce(sizes);
+  return sizes;
+}
+
+std::vector<Extents> Executable::output_shapes(std::span<const TensorView> input_views) const {
+  return within(name, [&] {
+    const Bindings sizes = checked_sizes(input_views);
+    const Symbols known = input_symbols(program.graph());
+    std::vector<Extents> shapes;
+    for (const TensorSpec& spec : outputs) {
+      const Shape& shape = program.graph().outputs()[shapes.size()].value.shape();
+      if (!std::ranges::all_of(shape, [&](const Dim& dim) { return follows_from(dim, known); })) {
+        throw Error(text("the shape of output \"{}\" depends on the inputs' elements", spec.name),
+                    "let Model::run allocate the outputs");
+      }
+      shapes.push_back(evaluate(shape, sizes));
+    }
+    return shapes;
+  });
+}
+
 // The lock is only ever tried: in the child of a fork, its holder may not exist.
-void Executable::run(std::span<const TensorView> input_views,
-                     std::span<const TensorView> output_views) const {
+template <class Body>
+void Executable::with_session(const Body& body) const {
   std::unique_ptr<Session> session;
   if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && !idle_sessions_.empty()) {
     session = std::move(idle_sessions_.back());
     idle_sessions_.pop_back();
   }
   if (!session) session = std::make_unique<Session>(*this);
-  session->run(input_views, output_views);
+  body(*session);
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock && idle_sessions_.size() < kMaxIdleSessions)
     idle_sessions_.push_back(std::move(session));
 }
 
-std::vector<Extents> Executable::output_shapes(std::span<const TensorView> input_views) const {
-  return within(name, [&] {
-    const Bindings bindings = check_inputs(compiled->graph(), input_views);
-    std::vector<Extents> shapes;
-    for (const Output& output : compiled->graph().outputs()) {
-      shapes.push_back(evaluate(output.value.shape(), bindings));
-    }
-    return shapes;
-  });
+void Executable::run(std::span<const TensorView> input_views,
+                     std::span<const TensorView> output_views) const {
+  with_session([&](Session& session) { session.run(input_views, output_views); });
 }
 
 std::vector<Tensor> Executable::run(std::span<const TensorView> input_views) const {
   std::vector<Tensor> results;
-  for (const Extents& shape : output_shapes(input_views)) {
-    within(name, [&] { results.emplace_back(outputs[results.size()].dtype, shape); });
-  }
-  run(input_views, std::vector<TensorView>(results.begin(), results.end()));
+  with_session([&](Session& session) { results = session.run(input_views); });
   return results;
 }
 

@@ -8,7 +8,7 @@
 
 #include "import/import.h"
 #include "pippin/model.h"
-#include "runtime/device.h"
+#include "runtime/program.h"
 
 namespace pippin {
 
@@ -31,18 +31,30 @@ class Executable {
   std::string device;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  std::vector<TensorSpec> states;
+  std::map<std::string, PortTraits> input_traits;
   Metadata metadata;
   std::optional<Classes> classes;
   /// Every op of the source model that made a node, in order.
   Origins source_ops;
-  std::unique_ptr<const CompiledGraph> compiled;
+  Program program;
 
+  /// The views that a run takes: the inputs in order, with the model's own values for optional ones
+  /// that are left out, and then the states.
+  std::vector<TensorView> arguments(NamedViews named, const State& state) const;
+  /// Checks what can be checked before a run, and returns the sizes that the inputs give.
+  Bindings checked_sizes(std::span<const TensorView> input_views) const;
+  /// Throws if one depends on the inputs' elements.
   std::vector<Extents> output_shapes(std::span<const TensorView> input_views) const;
+
   /// Runs in a session that no other thread is using, and keeps it for a later call.
   void run(std::span<const TensorView> input_views, std::span<const TensorView> output_views) const;
   std::vector<Tensor> run(std::span<const TensorView> input_views) const;
 
  private:
+  template <class Body>
+  void with_session(const Body& body) const;
+
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Session>> idle_sessions_;
 };

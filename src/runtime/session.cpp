@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "runtime/arguments.h"
+#include "runtime/interpreter.h"
 
 namespace pippin {
 namespace {
@@ -22,11 +23,13 @@ void append_layouts(std::vector<int64_t>& key, std::span<const TensorView> views
 
 }  // namespace
 
-const Schedule& Session::schedule_for(std::span<const TensorView> inputs,
-                                      std::span<const TensorView> outputs) {
-  const Graph& graph = executable_.compiled->graph();
+/// Without `sizes`, the stage is the whole model, and its arguments are yet to be checked.
+const Schedule& Session::schedule_for(const Program::Stage& stage, const Arguments& call,
+                                      const Bindings* sizes) {
+  const auto& [inputs, outputs, runner] = call;
+  const Graph& graph = stage.compiled->graph();
   const auto check_all = [&] {
-    Bindings bindings = check_inputs(graph, inputs);
+    Bindings bindings = sizes ? *sizes : executable_.checked_sizes(inputs);
     check_outputs(graph, bindings, outputs);
     return bindings;
   };
@@ -37,42 +40,88 @@ const Schedule& Session::schedule_for(std::span<const TensorView> inputs,
   key_.clear();
   append_layouts(key_, inputs);
   append_layouts(key_, outputs);
+  if (sizes) {
+    for (const std::string& symbol : stage.symbols) key_.push_back(sizes->at(symbol));
+  }
   for (const Alias& alias : aliases_)
     key_.insert(key_.end(), {alias.output, alias.input, alias.exact});
 
-  const auto is_it = [&](const Entry& entry) { return entry.key == key_; };
-  const auto found = std::find_if(recent_.begin(), recent_.end(), is_it);
-  if (found != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, found);
+  std::list<Entry>& recent = recent_[&stage];
+  const auto found = std::ranges::find(recent, key_, &Entry::key);
+  if (found != recent.end()) {
+    recent.splice(recent.begin(), recent, found);
   } else {
     const Bindings bindings = check_all();
-    recent_.push_front({key_, executable_.compiled->bind({bindings, inputs, outputs, aliases_})});
-    if (recent_.size() > kMaxSchedules) recent_.pop_back();
+    recent.push_front({key_, stage.compiled->bind({bindings, inputs, outputs, aliases_})});
+    if (recent.size() > kMaxSchedules) recent.pop_back();
   }
-  return recent_.front().schedule;
+  return recent.front().schedule;
+}
+
+void Session::execute(const Schedule& schedule, const Arguments& call) {
+  const int64_t needed = checked_add(schedule.arena_bytes, schedule.scratch_bytes);
+  if (needed > memory_bytes_) {
+    memory_.reset();
+    memory_bytes_ = 0;
+    memory_ = allocate(needed);
+    memory_bytes_ = needed;
+  }
+  const Frame frame{schedule.buffers, call.inputs, call.outputs, memory_.get(),
+                    memory_.get() + schedule.arena_bytes};
+  for (const Step& step : schedule.steps) {
+    try {
+      call.runner ? call.runner(step, frame) : step.run(frame);
+    } catch (const Error&) {
+      within(step.origins ? describe(*step.origins) : "", [] { throw; });
+    }
+  }
+}
+
+void Session::run_whole(const Arguments& call) {
+  execute(schedule_for(executable_.program.rounds()[0].stage, call, nullptr), call);
+}
+
+/// `outputs_for` says where the results go, once their sizes are known.
+void Session::run_in_stages(std::span<const TensorView> inputs, const Destination& outputs_for,
+                            const StepRunner& runner) {
+  const Program& program = executable_.program;
+  const Interpreter::StageRunner run_stage = [&](const Program::Stage& stage, const Bindings& sizes,
+                                                 auto from, auto to) {
+    const Arguments call{from, to, runner};
+    execute(schedule_for(stage, call, &sizes), call);
+  };
+  Bindings sizes = executable_.checked_sizes(inputs);
+  check_addresses(program.graph(), inputs, {}, aliases_);
+  Interpreter interpreter(program, std::vector<Interpreter::Held>(inputs.begin(), inputs.end()),
+                          std::move(sizes), run_stage);
+  interpreter.finish(outputs_for(interpreter.sizes()));
 }
 
 void Session::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                   const StepRunner& runner) {
   within(executable_.name, [&] {
-    const Schedule& schedule = schedule_for(inputs, outputs);
-    const int64_t needed = checked_add(schedule.arena_bytes, schedule.scratch_bytes);
-    if (needed > memory_bytes_) {
-      memory_.reset();
-      memory_bytes_ = 0;
-      memory_ = allocate(needed);
-      memory_bytes_ = needed;
-    }
-    const Frame frame{schedule.buffers, inputs, outputs, memory_.get(),
-                      memory_.get() + schedule.arena_bytes};
-    for (const Step& step : schedule.steps) {
-      try {
-        runner ? runner(step, frame) : step.run(frame);
-      } catch (const Error&) {
-        within(step.origins ? describe(*step.origins) : "", [] { throw; });
-      }
-    }
+    if (executable_.program.rounds().size() == 1) return run_whole({inputs, outputs, runner});
+    run_in_stages(inputs, [&](const Bindings&) { return outputs; }, runner);
   });
+}
+
+std::vector<Tensor> Session::run(std::span<const TensorView> inputs, const StepRunner& runner) {
+  std::vector<Tensor> results;
+  std::vector<TensorView> outputs;
+  const auto allocate_outputs = [&](const Bindings& sizes) -> std::span<const TensorView> {
+    for (size_t i = 0; i < executable_.outputs.size(); ++i) {
+      const Type& type = executable_.program.graph().outputs()[i].value.type();
+      outputs.push_back(results.emplace_back(type.dtype, evaluate(type.shape, sizes)));
+    }
+    outputs.insert(outputs.end(), inputs.end() - std::ssize(executable_.states), inputs.end());
+    return outputs;
+  };
+  within(executable_.name, [&] {
+    if (executable_.program.rounds().size() > 1)
+      return run_in_stages(inputs, allocate_outputs, runner);
+    run_whole({inputs, allocate_outputs(executable_.checked_sizes(inputs)), runner});
+  });
+  return results;
 }
 
 }  // namespace pippin

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -9,7 +10,8 @@
 
 namespace pippin {
 
-/// One thread's arena, and the schedules of its recent calls.
+/// One thread's arena, and the schedules of its recent calls. A model's states follow its inputs,
+/// and follow its outputs too.
 class Session {
  public:
   /// Stands in for running a step, which it must do itself.
@@ -19,18 +21,33 @@ class Session {
 
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
            const StepRunner& runner = nullptr);
+  /// Returns new tensors for the outputs, and updates the states where they are.
+  std::vector<Tensor> run(std::span<const TensorView> inputs, const StepRunner& runner = nullptr);
 
  private:
+  /// One call of a stage.
+  struct Arguments {
+    std::span<const TensorView> inputs;
+    std::span<const TensorView> outputs;
+    const StepRunner& runner;
+  };
+
   struct Entry {
     std::vector<int64_t> key;
     Schedule schedule;
   };
 
-  const Schedule& schedule_for(std::span<const TensorView> inputs,
-                               std::span<const TensorView> outputs);
+  using Destination = std::function<std::span<const TensorView>(const Bindings&)>;
+
+  void run_whole(const Arguments& call);
+  void run_in_stages(std::span<const TensorView> inputs, const Destination& outputs_for,
+                     const StepRunner& runner);
+  const Schedule& schedule_for(const Program::Stage& stage, const Arguments& call,
+                               const Bindings* sizes);
+  void execute(const Schedule& schedule, const Arguments& call);
 
   const Executable& executable_;
-  std::list<Entry> recent_;  // The latest first.
+  std::map<const Program::Stage*, std::list<Entry>> recent_;  // The latest first.
   std::shared_ptr<std::byte> memory_;
   int64_t memory_bytes_ = 0;
 

@@ -15,9 +15,9 @@ std::string devices_in_effect(const std::string& asked) {
   return setting != nullptr && *setting != '\0' ? setting : "auto";
 }
 
-void time_first_run(const Model& model, const NamedViews& inputs, Trial& trial) {
+void time_first_run(const Model& model, const NamedViews& inputs, State& state, Trial& trial) {
   const Stopwatch watch;
-  const std::vector<Tensor> outputs = model.run(inputs);
+  const std::vector<Tensor> outputs = model.run(inputs, state);
   trial.first_ms = watch.ms();
   trial.finite = std::ranges::all_of(
       outputs, [](const Tensor& output) { return statistics_of(output).not_finite == 0; });
@@ -43,8 +43,9 @@ BenchmarkReport benchmark(const BenchmarkRequest& request,
 
     if (report.trials.empty()) inputs = request.make_inputs(model);
     const NamedViews views = views_of(inputs);
-    time_first_run(model, views, trial);
-    trial.samples_ms = request.time_runs([&] { model.run(views); });
+    State state = model.new_state();
+    time_first_run(model, views, state, trial);
+    trial.samples_ms = request.time_runs([&] { model.run(views, state); });
     trial.median_ms = median_of(trial.samples_ms);
     report.trials.push_back(std::move(trial));
   }

@@ -8,6 +8,8 @@
 #include "formats/picture.h"
 #include "formats/safetensors.h"
 #include "formats/zip.h"
+#include "runtime/executable.h"
+#include "tools/fitting.h"
 
 namespace pippin {
 namespace {
@@ -54,7 +56,21 @@ std::vector<NamedTensor> select(std::vector<NamedTensor> arrays, const std::stri
   throw Error(text("holds no array \"{}\"", name), text("its arrays are {}", quoted_names(arrays)));
 }
 
-std::vector<NamedTensor> read_file(std::span<const TensorSpec> specs, const Assignment& source) {
+Tensor as_input(Tensor picture, const TensorSpec& input, const PortTraits& traits,
+                std::vector<std::string>& notes) {
+  if (!traits.offers(picture.shape())) {
+    const auto [pixels, how] = fit_picture(picture, traits.usual_shape[2], traits.usual_shape[3]);
+    notes.push_back(text("the picture for input \"{}\" was {}", input.name, how));
+    picture = pixels;
+  }
+  Tensor converted(input.dtype, picture.shape());
+  copy_elements(picture, converted);
+  return converted;
+}
+
+std::vector<NamedTensor> read_file(const Executable& model, const Assignment& source,
+                                   std::vector<std::string>& notes) {
+  const std::span<const TensorSpec> specs = model.inputs;
   const std::shared_ptr<const Storage> storage = Storage::map(source.value);
   const StoredBytes file{storage, storage->chars()};
   if (is_zip(file.chars)) return select(read_npz(file), source.name);
@@ -64,7 +80,8 @@ std::vector<NamedTensor> read_file(std::span<const TensorSpec> specs, const Assi
   }
   if (is_picture(file.chars)) {
     const TensorSpec& input = input_named(specs, source.name);
-    return {{input.name, read_picture(file.chars, input)}};
+    const Tensor picture = read_picture(file.chars, input);
+    return {{input.name, as_input(picture, input, model.input_traits.at(input.name), notes)}};
   }
   check(!file.chars.empty(), "is empty");
   fail("is not a .npy, .npz, safetensors, PNG or JPEG file");
@@ -113,14 +130,15 @@ Tensor random_tensor(const TensorSpec& spec, const Extents& shape, std::mt19937&
 
 }  // namespace
 
-Inputs read_inputs(std::span<const TensorSpec> specs, std::span<const std::string> arguments) {
+Inputs read_inputs(const Model& model, std::span<const std::string> arguments,
+                   std::vector<std::string>& notes) {
   Inputs inputs;
   for (const std::string& argument : arguments) {
     std::error_code ignored;
     const bool is_path = std::filesystem::exists(argument, ignored);  // A path may hold a '='.
     const Assignment source = is_path ? Assignment{"", argument} : split(argument);
     within(source.value, [&] {
-      for (const auto& [name, tensor] : read_file(specs, source)) {
+      for (const auto& [name, tensor] : read_file(executable_of(model), source, notes)) {
         check(inputs.emplace(name, tensor).second, "gives input \"{}\" a second time", name);
       }
     });
@@ -156,7 +174,7 @@ void add_random_inputs(Inputs& inputs, std::span<const TensorSpec> specs,
 
   std::mt19937 generator;
   for (const TensorSpec& spec : specs) {
-    if (inputs.contains(spec.name)) continue;
+    if (inputs.contains(spec.name) || (spec.is_optional && !known.contains(spec.name))) continue;
     inputs[spec.name] = within(text("input \"{}\"", spec.name),
                                [&] { return random_tensor(spec, shape_of(spec), generator); });
   }

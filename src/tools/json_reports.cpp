@@ -88,7 +88,8 @@ Json step_json(const Profile& profile, const ProfiledStep& step) {
 
 std::string as_json(const RunReport& report) {
   return dump({{"outputs", array_of(report.outputs, output_json)},
-               {"predictions", array_of(report.predictions, predictions_json)}});
+               {"predictions", array_of(report.predictions, predictions_json)},
+               {"notes", report.notes}});
 }
 
 std::string as_json(const Inspection& inspection) {
@@ -97,6 +98,7 @@ std::string as_json(const Inspection& inspection) {
                {"format", summary.format},
                {"inputs", array_of(summary.inputs, spec_json)},
                {"outputs", array_of(summary.outputs, spec_json)},
+               {"states", array_of(summary.states, spec_json)},
                {"metadata", summary.metadata},
                {"weight_bytes", summary.weight_bytes},
                {"op_counts", summary.op_counts},

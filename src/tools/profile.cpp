@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/output_file.h"
-#include "runtime/arguments.h"
 #include "runtime/session.h"
 #include "tools/reports.h"
 
@@ -28,12 +27,10 @@ void measure_steps(const Model& model, const ProfileRequest& request, Profile& p
   }
 
   const Inputs given = request.make_inputs(model);
-  const std::vector<Tensor> results = model.run(views_of(given));
-  const std::vector<TensorView> inputs = in_order(views_of(given), model.inputs(), "input");
-  const std::vector<TensorView> outputs(results.begin(), results.end());
-
+  State state = model.new_state();
+  const std::vector<TensorView> inputs = executable.arguments(views_of(given), state);
   Session session(executable);
-  session.run(inputs, outputs, [&](const Step& step, const Frame& frame) {
+  session.run(inputs, [&](const Step& step, const Frame& frame) {
     step.run(frame);
     ProfiledStep& row = profile.steps.emplace_back(
         ProfiledStep{{std::string(step.kernel), 1, 0, static_cast<double>(step.flops),
@@ -43,20 +40,21 @@ void measure_steps(const Model& model, const ProfileRequest& request, Profile& p
   });
 
   std::vector<std::vector<double>> samples(profile.steps.size());
-  profile.runs = static_cast<int>(request
-                                      .time_runs([&] {
-                                        const Stopwatch watch;
-                                        size_t index = 0;
-                                        session.run(inputs, outputs,
-                                                    [&](const Step& step, const Frame& frame) {
-                                                      ProfiledStep& row = profile.steps[index];
-                                                      row.start_ms = watch.ms();
-                                                      step.run(frame);
-                                                      row.last_ms = watch.ms() - row.start_ms;
-                                                      samples[index++].push_back(row.last_ms);
-                                                    });
-                                      })
-                                      .size());
+  const auto run = [&] {
+    constexpr std::string_view kUnsteady = "the model takes other steps in each run";
+    const Stopwatch watch;
+    size_t index = 0;
+    session.run(inputs, [&](const Step& step, const Frame& frame) {
+      check(index < samples.size(), kUnsteady);
+      ProfiledStep& row = profile.steps[index];
+      row.start_ms = watch.ms();
+      step.run(frame);
+      row.last_ms = watch.ms() - row.start_ms;
+      samples[index++].push_back(row.last_ms);
+    });
+    check(index == samples.size(), kUnsteady);
+  };
+  profile.runs = static_cast<int>(request.time_runs(run).size());
   for (size_t i = 0; i < samples.size(); ++i) profile.steps[i].ms = median_of(samples[i]);
 }
 

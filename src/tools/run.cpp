@@ -47,10 +47,11 @@ RunReport run_model(const RunRequest& request) {
                      request.output.string(), model.outputs().size()),
                 "save them as .npz");
   }
-  const std::vector<Tensor> results =
-      model.run(views_of(read_inputs(model.inputs(), request.inputs)));
-
   RunReport report;
+  State state = model.new_state();
+  const std::vector<Tensor> results =
+      model.run(views_of(read_inputs(model, request.inputs, report.notes)), state);
+
   std::vector<NamedTensor> outputs;
   const std::optional<Classes>& classes = model.classes();
   for (size_t i = 0; i < results.size(); ++i) {

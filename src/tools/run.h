@@ -38,6 +38,8 @@ struct RunReport {
   std::vector<OutputSummary> outputs;
   /// For a classifier, the best classes of each item in the batch, best first.
   std::vector<std::vector<Prediction>> predictions;
+  /// What was done to the inputs.
+  std::vector<std::string> notes;
 };
 
 RunReport run_model(const RunRequest& request);

@@ -85,7 +85,8 @@ std::string as_text(const Inspection& inspection) {
   for (const auto& [key, value] : summary.metadata) metadata.add({key, value});
   return text("{}: {}\n", inspection.model.string(), summary.format) +
          section("Inputs", signature_table(summary.inputs)) +
-         section("Outputs", signature_table(summary.outputs)) + section("Metadata", metadata) +
+         section("Outputs", signature_table(summary.outputs)) +
+         section("States", signature_table(summary.states)) + section("Metadata", metadata) +
          counts_section("Weights", summary.weight_bytes, byte_size) +
          counts_section("Ops", summary.op_counts, count) +
          counts_section("Unsupported ops", summary.unsupported_op_counts, count);

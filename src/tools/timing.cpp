@@ -13,7 +13,8 @@ constexpr int kMostRuns = 1000;
 }  // namespace
 
 Inputs TimingRequest::make_inputs(const Model& loaded) const {
-  Inputs made = read_inputs(loaded.inputs(), inputs);
+  std::vector<std::string> notes;  // A picture's fit doesn't bear on the time.
+  Inputs made = read_inputs(loaded, inputs, notes);
   add_random_inputs(made, loaded.inputs(), shapes);
   return made;
 }

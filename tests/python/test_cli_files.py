@@ -131,10 +131,3 @@ def test_a_jpeg_with_an_oversized_huffman_table_is_refused(cli, folder, digits, 
     counts = content.index(b"\xff\xc4") + 5
     content[counts : counts + 16] = b"\xff" * 16
     assert "4080 codes" in cli.error("run", digits, "-i", saved(folder / "x.jpg", content))
-
-
-def test_a_picture_of_the_wrong_size_is_refused(cli, digits):
-    Image.new("L", (40, 32)).save("wide.png")
-    error = cli.error("run", digits, "-i", "wide.png")
-    assert "wide.png: is 40 x 32 pixels" in error
-    assert "takes 32 x 32" in error

@@ -199,7 +199,6 @@ def test_a_bad_file_is_called_what_it_is(package, name, change, message):
     [
         ("neuralNetwork", "NeuralNetwork, the older format"),
         ("neuralNetworkClassifier", 'convert_to="mlprogram"'),
-        ("pipeline", "a Core ML pipeline"),
         ("treeEnsembleRegressor", "a Core ML tree ensemble"),
         ("wordTagger", "a Core ML model of kind 2001"),
     ],

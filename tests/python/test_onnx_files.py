@@ -269,7 +269,7 @@ BAD_MODELS = {
     "strides and dilations must be from 1": one_op(
         "MaxPool", kernel_shape=[2], strides=[0], ceil_mode=1
     ),
-    'Reshape "it": shape: it must be known before a run': one_op("Reshape", "x n"),
+    'Unsqueeze "it": axes: it must be known before a run': one_op("Unsqueeze", "x n"),
     "more than 2^48 elements": one_op("ConstantOfShape", "s", constants={"s": ints(2**40, 2**40)}),
     "the step is zero": one_op("Range", "z z z", constants={"z": np.int64(0)}),
     "the element type f8e4m3fn is not supported": one_op("Cast", to=TensorProto.FLOAT8E4M3FN),

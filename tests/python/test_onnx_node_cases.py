@@ -20,14 +20,12 @@ TYPES = set(range(1, TensorProto.BFLOAT16 + 1)) - {
     TensorProto.COMPLEX128,
 }
 
-# The inputs that decide a shape, which Pippin must know before a run. The cases feed them.
+# The inputs that decide a rank or an op, which Pippin must know before a run. The cases feed them.
 STRUCTURAL = {
-    "ConstantOfShape": [0],
     "Dropout": [1, 2],
-    "Pad": [1, 3],
-    "Range": [0, 1, 2],
-    "Slice": [1, 2, 3, 4],
-    **{op: [1] for op in ["Expand", "Reshape", "Split", "Squeeze", "Tile", "Unsqueeze"]},
+    "Pad": [3],
+    "Slice": [3, 4],
+    **{op: [1] for op in ["Squeeze", "Unsqueeze"]},
     **{op: [1] for op in OPS if op.startswith("Reduce")},
 }
 

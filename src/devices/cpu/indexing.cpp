@@ -79,11 +79,9 @@ void bind_scatter(const Binding& binding) {
   Binder& binder = binding.binder;
   const Value node = binding.fusion.alone;
   const Scatter op = *node.as<Scatter>();
-  const Place x = binder.read(node.operand(0));
   const Place indices = binder.read_dense(node.operand(1));
   const Place updates = binder.read_dense(node.operand(2));
-  const Place out = binder.write_dense(node);
-  binder.copy(x, out);
+  const Place out = binder.write_over(node);
   if (updates.byte_count() == 0) return;
 
   const int64_t outer = element_count(leading(out.shape(), op.axis));

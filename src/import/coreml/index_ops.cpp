@@ -119,7 +119,7 @@ Value import_cumsum(OpReader& op) {
 
 Value import_non_zero(OpReader& op) {
   const Value mask = cast(op.input("x"), DType::boolean);
-  return cast(argwhere(mask, op.translation().dims(count_true(mask)).front()), DType::i32);
+  return cast(argwhere(mask, op.translation().sizes(count_true(mask)).front()), DType::i32);
 }
 
 /// From iOS 17, the boxes run along the last axis, and there is no score threshold and no count.

@@ -48,6 +48,11 @@ std::vector<Dim> OpReader::dims(std::string_view name) const {
   return within(name, [&] { return translation().dims(value); });
 }
 
+std::vector<Dim> OpReader::sizes(std::string_view name) const {
+  const Value value = stored(name);
+  return within(name, [&] { return translation().sizes(value); });
+}
+
 std::vector<int64_t> OpReader::integers(std::string_view name) const {
   const Value value = stored(name);
   return within(name, [&] { return translation().integers(value); });

@@ -12,10 +12,15 @@ enum class Opset : uint8_t { ios15, ios16, ios17, ios18, ios26 };
 struct Scope {
   ModelFile& file;
   Opset opset;
-  Translation translation{};
+  Translation& translation;
   /// The constants that a graph cannot hold: strings and lists.
   std::unordered_map<std::string_view, ValueProto> words{};
+  std::set<std::string_view> states{};
+  std::optional<Classes> classes{};
 };
+
+/// Adds the block's operations to the innermost graph.
+void translate_block(Scope& scope, const Block& block);
 
 /// One operation, as its translation sees it. Every parameter is a named input, which may be a
 /// variable or a constant in its place.
@@ -27,6 +32,9 @@ class OpReader {
   Graph& graph() const { return scope_.translation.graph(); }
   Opset opset() const { return scope_.opset; }
   size_t output_count() const { return op_.outputs.size(); }
+  /// For the few ops whose meaning is in their blocks or in the types that they declare.
+  const Operation& operation() const { return op_; }
+  Scope& scope() const { return scope_; }
 
   bool has(std::string_view name) const;
   /// Widened, if it is f16 or bf16.
@@ -40,9 +48,12 @@ class OpReader {
   /// A tensor among the op's attributes, where a constant keeps its value.
   Value attribute(std::string_view name) const;
 
+  /// Integers as formulas, or as symbols if only a run can tell. Sizes must not be negative.
+  std::vector<Dim> dims(std::string_view name) const;
+  std::vector<Dim> sizes(std::string_view name) const;
+
   // Parameters that must be known before a run. Without a fallback, they must be given.
 
-  std::vector<Dim> dims(std::string_view name) const;
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> fallback) const;
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
@@ -68,6 +79,8 @@ using Rule = OpRule<OpReader, Results>;
 
 // The families of ops, a file each.
 std::span<const Rule> compression_rules();
+std::span<const Rule> control_rules();
+std::span<const Rule> list_rules();
 std::span<const Rule> elementwise_rules();
 std::span<const Rule> image_rules();
 std::span<const Rule> index_rules();

@@ -54,9 +54,9 @@ Operation read_operation(const Message& message, size_t depth) {
 }
 
 Block read_block(const Message& message, size_t depth) {
-  enum : uint8_t { kOutputs = 2, kOperations = 3 };
+  enum : uint8_t { kInputs = 1, kOutputs = 2, kOperations = 3 };
   check_limit(depth, kMaxNesting, "levels of nested blocks");
-  Block block{.outputs = message.strings(kOutputs)};
+  Block block{.inputs = read_variables(message, kInputs), .outputs = message.strings(kOutputs)};
   check_limit(block.outputs.size(), kMaxPorts, "outputs");
   for (const Message& op : message.messages(kOperations)) {
     block.operations.push_back(read_operation(op, depth));

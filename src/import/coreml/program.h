@@ -31,9 +31,19 @@ struct Operation {
 };
 
 struct Block {
+  std::vector<Variable> inputs;
   std::vector<Operation> operations;
   std::vector<std::string_view> outputs;
 };
+
+/// Visits the operations of `block`, and of every block within them.
+template <class Visitor>
+void for_each_operation(const Block& block, const Visitor& visit) {
+  for (const Operation& op : block.operations) {
+    visit(op);
+    for (const Block& inner : op.blocks) for_each_operation(inner, visit);
+  }
+}
 
 struct Function {
   std::string_view opset;  ///< Such as "CoreML8". Ops carry no version: this selects their meaning.

@@ -4,6 +4,7 @@
 #include "import/coreml/op_reader.h"
 #include "import/layers.h"
 #include "ops/ops.h"
+#include "ops/overwrite.h"
 
 namespace pippin::importer::coreml {
 namespace {
@@ -28,19 +29,21 @@ Value import_shape(OpReader& op) {
 /// input has no such axis. Before iOS 17 the ranks had to be equal, so the rule holds there too.
 Value import_reshape(OpReader& op) {
   const Value x = op.input("x");
-  Shape shape = op.dims("shape");
-  for (int64_t back = 1; back <= std::ssize(shape); ++back) {
-    Dim& size = shape[shape.size() - back];
-    if (size == 0) size = back <= x.rank() ? x.dim(-back) : 1;
-  }
-  return reshape(x, shape);
+  return reshape_by(op.translation(), x, op.stored("shape"), [&](int64_t axis, int64_t rank) {
+    return rank - axis <= x.rank() ? x.dim(axis - rank) : 1;
+  });
 }
 
-/// As in PyTorch, an axis whose size isn't 1 stays.
+/// As in PyTorch, an axis whose size isn't 1 stays. Where only a run can tell, the declared rank
+/// decides.
 Value import_squeeze(OpReader& op) {
   const Value x = op.input("x");
   AxisList axes = op.integers("axes", unit_axes(x));
-  std::erase_if(axes, [&](int64_t axis) { return x.dim(axis) != 1; });
+  const auto& outputs = op.operation().outputs;
+  const auto declared = outputs.empty() ? std::nullopt : outputs[0].type.shape;
+  if (!declared || declared->size() + axes.size() != x.shape().size()) {
+    std::erase_if(axes, [&](int64_t axis) { return x.dim(axis) != 1; });
+  }
   return squeeze(x, axes);
 }
 
@@ -64,8 +67,8 @@ Dim from_start(const Dim& index, const Dim& length) {
   return index + is_negative * length;
 }
 
-Value import_slice_by_index(OpReader& op) {
-  Value x = op.input("x");
+/// Slices of `x`, and the axes that are then to be squeezed.
+std::pair<Value, AxisList> slice_by_index(OpReader& op, Value x) {
   const auto per_axis = [&](std::string_view name, int64_t fallback) {
     std::vector<int64_t> values = op.integers(name, std::vector<int64_t>(x.rank(), fallback));
     check_length(name, values.size(), x.rank());
@@ -89,7 +92,18 @@ Value import_slice_by_index(OpReader& op) {
       squeezed.push_back(axis);
     }
   }
-  return squeeze(x, squeezed);
+  return {x, squeezed};
+}
+
+Value import_slice_by_index(OpReader& op) {
+  const auto [view, squeezed] = slice_by_index(op, op.input("x"));
+  return squeeze(view, squeezed);
+}
+
+Value import_slice_update(OpReader& op) {
+  const Value x = op.input("x");
+  const auto [view, squeezed] = slice_by_index(op, x);
+  return overwrite(x, view, unsqueeze(op.input("update"), squeezed));
 }
 
 Value import_slice_by_size(OpReader& op) {
@@ -98,7 +112,10 @@ Value import_slice_by_size(OpReader& op) {
   const auto size = bounds(op, "size", x);
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim start = from_start(begin[axis], x.dim(axis));
-    x = narrow(x, axis, start, size[axis] == -1 ? x.dim(axis) - start : size[axis]);
+    const Dim is_open = min(max(-size[axis], 0), 1);  // -1 takes the rest.
+    x.graph().require({-1, Requirement::Relation::at_most, size[axis], "a size is below -1"});
+    const Dim rest = x.dim(axis) - start;
+    x = narrow(x, axis, start, size[axis] == -1 ? rest : max(size[axis], is_open * rest));
   }
   return x;
 }
@@ -106,7 +123,7 @@ Value import_slice_by_size(OpReader& op) {
 Results import_split(OpReader& op) {
   const Value x = op.input("x");
   const int64_t axis = op.integer("axis");
-  if (op.has("split_sizes")) return split(x, axis, op.dims("split_sizes"));
+  if (op.has("split_sizes")) return split(x, axis, op.sizes("split_sizes"));
   const int64_t count = op.integer("num_splits");
   check(std::cmp_equal(count, op.output_count()), "num_splits is {}, but there are {} outputs",
         count, op.output_count());
@@ -161,11 +178,12 @@ Value import_pixel_unshuffle(OpReader& op) {
 }
 
 constexpr Rule kRules[] = {
+    {"_const_symbolic", [](OpReader& op) { return op.attribute("val"); }},
     {"concat", import_concat},
     {"const", [](OpReader& op) { return op.attribute("val"); }},
     {"depth_to_space", import_depth_to_space},
     {"expand_dims", [](OpReader& op) { return unsqueeze(op.input("x"), op.integers("axes")); }},
-    {"fill", [](OpReader& op) { return broadcast_to(fill_value(op), op.dims("shape")); }},
+    {"fill", [](OpReader& op) { return broadcast_to(fill_value(op), op.sizes("shape")); }},
     {"fill_like", import_fill_like},
     {"flatten2d", [](OpReader& op) { return flatten(op.input("x"), op.integer("axis", 1)); }},
     {"identity", [](OpReader& op) { return op.stored("x"); }},
@@ -178,11 +196,12 @@ constexpr Rule kRules[] = {
     {"shape", import_shape},
     {"slice_by_index", import_slice_by_index},
     {"slice_by_size", import_slice_by_size},
+    {"slice_update", import_slice_update},
     {"space_to_depth", import_space_to_depth},
     {"split", import_split},
     {"squeeze", import_squeeze},
     {"stack", [](OpReader& op) { return stack(op.inputs("values"), op.integer("axis")); }},
-    {"tile", [](OpReader& op) { return tile(op.input("x"), op.dims("reps")); }},
+    {"tile", [](OpReader& op) { return tile(op.input("x"), op.sizes("reps")); }},
     {"transpose", [](OpReader& op) { return transpose(op.input("x"), op.integers("perm")); }},
 };
 

@@ -107,19 +107,26 @@ TensorField field_for(DType dtype) {
 }  // namespace
 
 ValueType::ValueType(const Message& message) {
-  enum : uint8_t { kTensorType = 1, kStateType = 5, kDataType = 1 };
-  if (message.has(kStateType)) kind = Kind::state;
-  if (!message.has(kTensorType)) return;
-  const Message tensor = message.message(kTensorType);
-  kind = Kind::tensor;
+  enum : uint8_t { kTensorType = 1, kListType = 2, kStateType = 5 };
+  enum : uint8_t { kWrappedType = 1, kDataType = 1 };
+  const bool is_list = message.has(kListType);
+  const Message wrapper = message.message(is_list ? kListType : kStateType);
+  const Message held = message.has(kTensorType) ? message : wrapper.message(kWrappedType);
+  if (!held.has(kTensorType)) return;
+  kind = message.has(kTensorType) ? Kind::tensor : is_list ? Kind::list : Kind::state;
+  const Message tensor = held.message(kTensorType);
   element = find_element_type(kElementTypes, tensor.integer(kDataType));
   shape = read_shape(tensor);
+  if (!is_list || !shape) return;
+  Extents stacked = {-1};
+  for (const int64_t size : *shape) stacked.push_back(size);
+  shape = stacked;
 }
 
-bool ValueType::is_numeric() const { return element && element->code != kStringCode; }
+bool ValueType::is_numeric() const { return kind == Kind::tensor && element->code != kStringCode; }
 
 DType ValueType::dtype() const {
-  check(element.has_value(), "only tensors are supported, not lists, dictionaries or state");
+  check(element.has_value(), "expected tensors, but found a tuple or a dictionary");
   return element->packed_in ? *element->packed_in : element->dtype();
 }
 

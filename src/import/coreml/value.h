@@ -11,18 +11,19 @@
 namespace pippin::importer::coreml {
 
 struct ValueType {
-  enum class Kind : uint8_t { tensor, state, other };
+  enum class Kind : uint8_t { tensor, list, state, other };
 
   explicit ValueType(const Message& message);
 
   /// Whether it is a tensor of something other than strings.
   bool is_numeric() const;
-  /// Throws unless it is a tensor of a supported type. Sub-byte integers count as i8 or u8.
+  /// Throws unless it holds elements of a supported type. Sub-byte integers count as i8 or u8.
   DType dtype() const;
 
   Kind kind = Kind::other;
-  std::optional<ElementType> element;  ///< For a tensor.
-  std::optional<Extents> shape;        ///< If the rank is fixed. An unknown size is -1.
+  std::optional<ElementType> element;  ///< For a tensor, or a list or a state of tensors.
+  std::optional<Extents>
+      shape;  ///< If the rank is fixed. An unknown size is -1. A list has one in front.
 };
 
 /// A `Value` message whose elements have not been read yet.

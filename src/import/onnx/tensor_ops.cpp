@@ -53,13 +53,10 @@ Value import_size(OpReader& op) {
 
 Value import_reshape(OpReader& op) {
   const Value x = op.input(0);
-  Shape shape = op.dims("shape", 1);
-  if (!op.flag("allowzero")) {
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (shape[axis] == 0) shape[axis] = x.dim(axis);
-    }
-  }
-  return reshape(x, shape);
+  const bool copies = !op.flag("allowzero");
+  return reshape_by(op.translation(), x, op.input(1), [&](int64_t axis, int64_t) {
+    return copies && axis < x.rank() ? x.dim(axis) : 0;
+  });
 }
 
 Value import_squeeze(OpReader& op) {

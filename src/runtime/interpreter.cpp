@@ -1,0 +1,111 @@
+#include "runtime/interpreter.h"
+
+#include "ops/control.h"
+#include "runtime/interrupt.h"
+
+namespace pippin {
+namespace {
+
+bool is_true(const TensorView& flag) { return read_as<int64_t>(flag.dtype, flag.data) != 0; }
+
+}  // namespace
+
+Interpreter::Interpreter(const Program& program, std::span<const Held> inputs, Bindings sizes,
+                         const StageRunner& run_stage)
+    : program_(program), sizes_(std::move(sizes)), run_stage_(run_stage) {
+  for (size_t i = 0; i < inputs.size(); ++i) hold(program.graph().inputs()[i], inputs[i]);
+  for (const Program::Round& round : program.rounds()) {
+    for (const Requirement& requirement : round.requirements) requirement.enforce(sizes_);
+    if (round.controls.empty()) break;
+    const std::vector<Held> results = this->run_stage(round.stage);
+    for (size_t i = 0; i < results.size(); ++i) hold(round.stage.writes[i], results[i]);
+    for (const Program::Control& control : round.controls) {
+      within(describe(control.node->origins), [&] { run_control(control); });
+    }
+  }
+}
+
+void Interpreter::finish(std::span<const TensorView> outputs) {
+  run_stage(program_.rounds().back().stage, outputs);
+}
+
+void Interpreter::hold(Value value, const Held& held) {
+  const Extents& shape = held.view.shape;
+  check(held.view.dtype == value.dtype() && std::ssize(shape) == value.rank(),
+        "expected {}, but found {}{}", value.type(), held.view.dtype, shape);
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (const auto symbol = value.dim(axis).as_symbol()) sizes_.try_emplace(*symbol, shape[axis]);
+  }
+  const Extents expected = evaluate(value.shape(), sizes_);
+  check(shape == expected, "expected a value of shape {}, but found {}", expected, shape);
+  values_.insert_or_assign(value->id, held);
+}
+
+std::vector<Interpreter::Held> Interpreter::held(std::span<const Value> values) const {
+  std::vector<Held> found;
+  for (const Value value : values) found.push_back(values_.at(value->id));
+  return found;
+}
+
+void Interpreter::run_stage(const Program::Stage& stage, std::span<const TensorView> outputs) {
+  std::vector<TensorView> inputs;
+  for (const Value value : stage.reads) inputs.push_back(values_.at(value->id).view);
+  if (stage.compiled) run_stage_(stage, sizes_, inputs, outputs);
+}
+
+std::vector<Interpreter::Held> Interpreter::run_stage(const Program::Stage& stage) {
+  std::vector<Held> results;
+  std::vector<TensorView> outputs;
+  for (const Value value : stage.writes) {
+    results.emplace_back(Tensor(value.dtype(), evaluate(value.shape(), sizes_)));
+    outputs.push_back(results.back().view);
+  }
+  run_stage(stage, outputs);
+  return results;
+}
+
+std::vector<Interpreter::Held> Interpreter::call(const Program& subprogram,
+                                                 std::span<const Held> inputs) const {
+  return Interpreter(subprogram, inputs, sizes_, run_stage_)
+      .run_stage(subprogram.rounds().back().stage);
+}
+
+void Interpreter::run_control(const Program::Control& control) {
+  const std::vector<Held> operands = held(control.node->operands);
+  const TensorView& first = operands[0].view;
+  if (const auto* op = control.node.as<Measure>()) {
+    const auto number = read_as<int64_t>(first.dtype, first.data);
+    check(number >= op->symbol.lower_bound(), "expected a size, but found {}", number);
+    sizes_[op->symbol.as_symbol().value()] = number;
+    return;
+  }
+
+  const auto taken = [&] {
+    const Program& chosen = control.subprograms[is_true(first) ? 0 : 1];
+    const size_t count = chosen.graph().inputs().size();
+    const std::span rest = std::span(operands).subspan(1);
+    return call(chosen, is_true(first) ? rest.first(count) : rest.last(count));
+  };
+  const std::vector<Held> results = control.node.as<If>() ? taken() : run_loop(control, operands);
+  for (const Value result : control.results) hold(result, results[result.as<Result>()->index]);
+}
+
+std::vector<Interpreter::Held> Interpreter::run_loop(const Program::Control& control,
+                                                     std::vector<Held> operands) const {
+  const Program& condition = control.subprograms[0];
+  const Program& body = control.subprograms[1];
+  const auto carried = std::ssize(body.graph().outputs());
+  const auto others = operands.begin() + std::ssize(condition.graph().inputs());
+  std::vector<Held> for_condition(operands.begin(), others);
+  operands.erase(operands.begin() + carried, others);
+
+  while (is_true(call(condition, for_condition)[0].view)) {
+    check_interrupt();
+    const std::vector<Held> next = call(body, operands);
+    std::ranges::copy(next, operands.begin());
+    std::ranges::copy(next, for_condition.begin());
+  }
+  return operands;
+}
+
+}  // namespace pippin
