@@ -50,7 +50,7 @@ class PIPPIN_API Extents {
 };
 
 /// Where a tensor's bytes are.
-enum class Memory : uint8_t { host };
+enum class Memory : uint8_t { host, cuda };
 
 /// A borrowed window on someone else's elements. Strides count elements, and may be negative or,
 /// for an input, zero. Pippin never writes through the view of an input.
@@ -70,6 +70,7 @@ struct PIPPIN_API TensorView {
   Extents shape;
   Extents strides;
   Memory memory = Memory::host;
+  int device = 0;  ///< Which GPU, for memory that is not the host's.
 };
 
 /// A dense, row-major array that keeps its memory alive. Copies share that memory.
@@ -80,6 +81,9 @@ class PIPPIN_API Tensor {
   Tensor(DType dtype, const Extents& shape);
   /// Refers to dense elements at `data`, which stay valid for as long as `owner` lives.
   Tensor(DType dtype, const Extents& shape, const void* data, std::shared_ptr<const void> owner);
+  /// The same, for a dense view in any memory.
+  Tensor(const TensorView& dense, std::shared_ptr<const void> owner)
+      : view_(dense), owner_(std::move(owner)) {}
   static Tensor copy_of(const TensorView& source);
 
   DType dtype() const { return view_.dtype; }

@@ -34,10 +34,12 @@ bool is_weight(Value value, int depth = 0) {
 
 void Translation::in_op(std::string_view type, std::string_view name,
                         const std::function<void()>& body) {
-  const Origins origins{std::make_shared<SourceOp>(SourceOp{std::string(type), std::string(name)})};
-  graph().set_origins(origins);
-  within(describe(origins), body);
+  auto outer = std::exchange(
+      op_, std::make_shared<SourceOp>(SourceOp{std::string(type), std::string(name)}));
+  graph().set_origins({op_});
+  within(describe({op_}), body);
   graph().set_origins({});
+  op_ = std::move(outer);
 }
 
 Closure Translation::in_subgraph(
@@ -80,6 +82,7 @@ Value Translation::input(const TensorSpec& spec) {
 
 void Translation::define(std::string_view name, SourceValue result) {
   auto& [value, declared] = result;
+  if (op_ && is_narrow(declared)) op_->narrow = declared;
   if (value.dtype() != declared) {
     check(value.dtype() == widened(declared), "\"{}\" is declared as {}, but comes out as {}", name,
           declared, value.dtype());

@@ -92,7 +92,8 @@ class Translation {
   std::vector<Dim> formulas(Value value, Dim (*measure_one)(Value));
   Value bring_in(size_t level, Value outer);
 
-  std::deque<Scope> scopes_;  // The innermost last.
+  std::shared_ptr<SourceOp> op_;  // The one that is being translated.
+  std::deque<Scope> scopes_;      // The innermost last.
 };
 
 /// `x` as a value of a declared type, in which a negative size is any. Its rank may differ only if

@@ -17,6 +17,8 @@ struct Node;
 struct SourceOp {
   std::string type;
   std::string name;
+  /// Set if the model declares its result as f16 or bf16, so that a device may store it so.
+  std::optional<DType> narrow{};
 };
 /// The source ops that a node stands for. The first is the one whose result it holds.
 using Origins = std::vector<std::shared_ptr<const SourceOp>>;

@@ -13,7 +13,7 @@
 //   view(...)              a view: new strides over the same elements
 //   decompose(operands)    a composite: the same thing in simpler ops
 //
-// but for control ops, whose meaning is in `runtime/session.cpp`.
+// but for control ops, whose meaning is in `runtime/interpreter.cpp`.
 
 #include <memory>
 #include <optional>

@@ -31,6 +31,10 @@ std::optional<Dim> apply_to_formulas(Fn fn, const Dim& a, const Dim& b) {
     case Fn::div:  // It truncates, so the part below zero is divided apart.
       if (b.lower_bound() < 0) return std::nullopt;
       return floor_div(max(a, 0), b) - floor_div(max(-a, 0), b);
+    case Fn::floor_div: return floor_div(a, b);
+    case Fn::mod:
+      if (b.lower_bound() < 1) return std::nullopt;
+      return a - floor_div(a, b) * b;
     case Fn::min: return min(a, b);
     case Fn::max: return max(a, b);
     case Fn::equal: return decided(a == b, less(a, b) || less(b, a));
