@@ -25,15 +25,42 @@ enum class Precision : uint8_t {
 /// Reads "auto", "f32" or "declared".
 PIPPIN_API Precision parse_precision(std::string_view name);
 
+/// Sends to a device the source ops whose name or type matches a pattern, in which `*` stands for
+/// any text.
+struct Pin {
+  std::string pattern;
+  std::string device;
+};
+
 /// What is left unset comes from PIPPIN_DEVICES, PIPPIN_PRECISION and PIPPIN_THREADS, if set.
 struct Options {
-  /// "auto", "cpu", "reference", or one of Core ML's compute units, such as "CPU_ONLY".
+  /// "auto"; a list to choose among by cost, such as "cuda,cpu"; one name, which runs everything or
+  /// fails; or one of Core ML's compute units, such as "CPU_ONLY".
   std::string devices{};
   std::optional<Precision> precision{};
   /// 0 means one for each physical core that this process may use.
   int threads = 0;
   /// Which function of a multifunction package. Empty means its default.
   std::string function{};
+  /// These overrule the planner. The first that matches an op counts.
+  std::vector<Pin> pins{};
+};
+
+/// Where one op of the source model runs, and why.
+struct Placement {
+  std::string op;
+  std::string name;
+  std::string device;  ///< Empty for an op that is not run, such as a constant.
+  std::vector<std::string> supported;
+  double cost = 0;  ///< Its estimated share of a run.
+  std::string kernel;
+  std::string reason;
+};
+
+struct Plan {
+  std::vector<Placement> placement;  ///< In source order.
+  double seconds = 0;                ///< The estimate for one run, at typical sizes.
+  std::vector<std::string> notes;
 };
 
 using NamedViews = std::map<std::string, TensorView>;
@@ -54,6 +81,8 @@ class PIPPIN_API Model {
   const Metadata& metadata() const;
   /// Set if the model is a classifier.
   const std::optional<Classes>& classes() const;
+  /// The first call on a machine measures the devices' rates, which takes a moment.
+  Plan plan() const;
 
   /// Returns new tensors, in the order of `outputs()`. Optional inputs may be left out.
   std::vector<Tensor> run(const NamedViews& inputs) const;
@@ -87,8 +116,8 @@ class PIPPIN_API Context {
 
   /// Runs on the caller's buffers. On the CPU, a run with the shapes and strides of a recent one
   /// allocates nothing, unless the model branches, loops, has sizes that depend on elements, or
-  /// needs the reference kernel. An output may overlap an input, which gives that input up: the
-  /// results are those that separate buffers would hold.
+  /// needs the reference kernel or a second device. An output may overlap an input, which gives
+  /// that input up: the results are those that separate buffers would hold.
   void run(std::span<const TensorView> inputs, std::span<const TensorView> outputs);
 
   /// It starts as zeros, and each run updates it.

@@ -2,7 +2,13 @@
 
 #include <set>
 
+#include "base/error.h"
+
 namespace pippin {
+
+std::string Device::refusal(Value node) const {
+  return text("no kernel for {} on {}", node->op.name(), node.dtype());
+}
 
 KernelInfo describe_kernel(std::string name, std::vector<Value> nodes) {
   Origins origins;

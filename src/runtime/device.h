@@ -45,14 +45,35 @@ class CompiledGraph {
   virtual Schedule bind(const Call& call) const = 0;
 };
 
+enum class Precision : uint8_t;
+
+struct DeviceTraits {
+  enum class Kind : uint8_t { cpu, gpu, accelerator };
+
+  /// An OpenCL device that runs on the host's own cores is a `cpu`.
+  Kind kind = Kind::cpu;
+  /// The hardware and its driver. Measured rates are kept for as long as this stays the same.
+  std::string description{};
+  /// Its own memory, or 0 if it has only the host's.
+  int64_t memory_bytes = 0;
+};
+
+/// What it compiles must not refer to it, and so may outlive it.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual std::string_view name() const = 0;
-  /// A composite that is not supported is decomposed before `compile` sees it.
+  virtual DeviceTraits traits() const { return {}; }
+
+  /// A composite that is not supported is decomposed before `compile` sees it. Any other such node
+  /// goes to another device. Inputs, constants and control ops are never asked about.
   virtual bool supports(Value node) const = 0;
-  virtual std::unique_ptr<const CompiledGraph> compile(Graph graph) const = 0;
+  /// Why a node is not supported, as a phrase such as "no kernel for argsort".
+  virtual std::string refusal(Value node) const;
+
+  /// Under `automatic`, and only then, a value may be stored as its first origin's `narrow` type.
+  virtual std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const = 0;
 };
 
 /// Gathers the origins of `nodes`.

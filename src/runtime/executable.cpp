@@ -70,7 +70,7 @@ Program compile(const Graph& whole, const Device& device, CompileOptions options
     if (&source == &whole) verify(graph);
     return graph;
   };
-  return {whole, device, prepare};
+  return {whole, device, options.precision, prepare};
 }
 
 }  // namespace

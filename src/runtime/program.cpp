@@ -50,13 +50,13 @@ class Cutter {
   }
 
   /// The rounds, but for their subprograms.
-  std::vector<Program::Round> compile(const Device& device) {
+  std::vector<Program::Round> compile(const Device& device, Precision precision) {
     for (size_t round = 0; round < rounds_.size(); ++round) {
       Program::Stage& stage = rounds_[round].stage;
       if (stage.writes.empty()) continue;
       Graph graph = stage_graph(round);
       collect_symbols(graph, stage.symbols);
-      stage.compiled = device.compile(std::move(graph));
+      stage.compiled = device.compile(std::move(graph), precision);
     }
     return std::move(rounds_);
   }
@@ -193,16 +193,16 @@ class Cutter {
 
 }  // namespace
 
-Program::Program(const Graph& source, const Device& device, const Preparation& prepare,
-                 const Symbols& outer)
+Program::Program(const Graph& source, const Device& device, Precision precision,
+                 const Preparation& prepare, const Symbols& outer)
     : graph_(prepare(source)) {
   Cutter cutter(graph_, outer);
   const Symbols symbols = cutter.symbols();
-  rounds_ = cutter.compile(device);
+  rounds_ = cutter.compile(device, precision);
   for (Round& round : rounds_) {
     for (Control& control : round.controls) {
       for (const Subgraph& graph : subgraphs_of(control.node->op)) {
-        control.subprograms.emplace_back(*graph, device, prepare, symbols);
+        control.subprograms.emplace_back(*graph, device, precision, prepare, symbols);
       }
     }
   }

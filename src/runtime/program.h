@@ -38,8 +38,8 @@ class Program {
   using Preparation = std::function<Graph(const Graph&)>;
 
   /// `outer` has the symbols of the graphs around a subgraph.
-  Program(const Graph& source, const Device& device, const Preparation& prepare,
-          const Symbols& outer = {});
+  Program(const Graph& source, const Device& device, Precision precision,
+          const Preparation& prepare, const Symbols& outer = {});
 
   const Graph& graph() const { return graph_; }
   /// The last has no controls. Its stage reads the graph's inputs first, and writes its outputs.

@@ -132,7 +132,7 @@ class CpuDevice final : public Device {
     return has_kernel || !node->op.is_composite();
   }
 
-  std::unique_ptr<const CompiledGraph> compile(Graph graph) const override {
+  std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision) const override {
     return std::make_unique<CpuGraph>(machine_, prepare_fusion(graph));
   }
 

@@ -61,7 +61,7 @@ class ReferenceDevice final : public Device {
  public:
   std::string_view name() const override { return "reference"; }
   bool supports(Value node) const override { return !node->op.is_composite(); }
-  std::unique_ptr<const CompiledGraph> compile(Graph graph) const override {
+  std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision) const override {
     return std::make_unique<ReferenceGraph>(std::move(graph));
   }
 };
