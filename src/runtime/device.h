@@ -19,7 +19,7 @@ struct Alias {
 };
 
 /// The shapes and strides of a call, already checked against the graph. A schedule must not depend
-/// on the addresses, since later calls reuse it.
+/// on the addresses, since later calls reuse it: only on their last four bits, in a GPU's memory.
 struct Call {
   const Bindings& bindings;
   std::span<const TensorView> inputs;

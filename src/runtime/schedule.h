@@ -3,6 +3,8 @@
 // A graph bound to one set of shapes and strides: a flat list of steps over numbered buffers.
 
 #include <functional>
+#include <map>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -52,6 +54,9 @@ struct Address {
   int64_t bytes = 0;
 };
 
+/// What devices keep from one run of a session to the next, each under a key of its own.
+using Workspaces = std::map<const void*, std::shared_ptr<void>>;
+
 /// The memory of one run.
 struct Frame {
   std::span<const Buffer> buffers;
@@ -59,6 +64,9 @@ struct Frame {
   std::span<const TensorView> outputs;
   std::byte* arena;
   std::byte* scratch;  ///< For the running step's own use.
+  Workspaces* workspaces = nullptr;
+  /// Whether each step must finish its own work before it returns, rather than queue it.
+  bool is_timed = false;
 
   std::byte* at(Address address) const {
     const Buffer& buffer = buffers[address.buffer];

@@ -14,6 +14,9 @@ constexpr size_t kMaxSchedules = 64;
 void append_layouts(std::vector<int64_t>& key, std::span<const TensorView> views) {
   for (const TensorView& view : views) {
     key.push_back(static_cast<int64_t>(view.dtype));
+    if (view.memory != Memory::host) {  // A GPU chooses its kernels by alignment too.
+      key.insert(key.end(), {-1, view.device, reinterpret_cast<intptr_t>(view.data) % 16});
+    }
     for (const Extents* values : {&view.shape, &view.strides}) {
       key.push_back(std::ssize(*values));
       key.insert(key.end(), values->begin(), values->end());
@@ -66,8 +69,13 @@ void Session::execute(const Schedule& schedule, const Arguments& call) {
     memory_ = allocate(needed);
     memory_bytes_ = needed;
   }
-  const Frame frame{schedule.buffers, call.inputs, call.outputs, memory_.get(),
-                    memory_.get() + schedule.arena_bytes};
+  const Frame frame{schedule.buffers,
+                    call.inputs,
+                    call.outputs,
+                    memory_.get(),
+                    memory_.get() + schedule.arena_bytes,
+                    &workspaces_,
+                    call.runner != nullptr};
   for (const Step& step : schedule.steps) {
     try {
       call.runner ? call.runner(step, frame) : step.run(frame);

@@ -47,6 +47,7 @@ class Session {
   void execute(const Schedule& schedule, const Arguments& call);
 
   const Executable& executable_;
+  Workspaces workspaces_;  // Outlives the schedules, which may refer to it.
   std::map<const Program::Stage*, std::list<Entry>> recent_;  // The latest first.
   std::shared_ptr<std::byte> memory_;
   int64_t memory_bytes_ = 0;
