@@ -48,7 +48,7 @@ if(NOT ZLIB_FOUND)
   target_include_directories(pippin_zlib SYSTEM PUBLIC ${zlib_SOURCE_DIR})
   add_library(ZLIB::ZLIB ALIAS pippin_zlib)
 endif()
-target_link_libraries(pippin_dependencies INTERFACE Threads::Threads ZLIB::ZLIB)
+target_link_libraries(pippin_dependencies INTERFACE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 if(PIPPIN_BUILD_TESTS)
   find_package(GTest CONFIG QUIET)
