@@ -12,4 +12,14 @@ set_target_properties(pippin_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 target_compile_options(pippin_tests PRIVATE -O0)
 target_precompile_headers(pippin_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
 
+add_subdirectory(mock_cuda)
+add_dependencies(pippin_tests pippin_mock_cuda)
+
+# Pippin's declarations are held to NVIDIA's headers, where those are installed.
+find_path(PIPPIN_CUDA_INCLUDE_DIR cuda.h PATHS /usr/local/cuda/include)
+if(PIPPIN_CUDA_INCLUDE_DIR)
+  set_source_files_properties(devices/cuda/declarations_test.cpp PROPERTIES
+    COMPILE_OPTIONS "-isystem;${PIPPIN_CUDA_INCLUDE_DIR}" SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
 add_test(NAME pippin_tests COMMAND pippin_tests)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "devices/cuda/context.h"
+#include "devices/cuda/cudnn_plan.h"
+
+namespace pippin::cuda {
+
+/// Conv and attention by cuDNN. It must outlive its routines.
+class Dnn {
+ public:
+  Dnn(const Folders& folders, const PrimaryContext& context);
+
+  /// Null for a problem that cuDNN is not made for. Throws if it has no engine.
+  std::unique_ptr<const gpu::Routine> plan(const gpu::ConvProblem& problem) const;
+  std::unique_ptr<const gpu::Routine> plan(const gpu::AttentionProblem& problem) const;
+
+ private:
+  /// Adds an operation to a plan, and returns it.
+  using Describe = std::function<const Descriptor&(CudnnPlan&)>;
+
+  std::unique_ptr<const gpu::Routine> routine_for(const std::string& key,
+                                                  const Describe& describe) const;
+
+  Cudnn api_;
+  const PrimaryContext& context_;
+  std::shared_ptr<cudnnContext> handle_;  ///< Only for planning.
+  mutable std::mutex mutex_;
+  /// Building one may compile a kernel, and layers repeat. Null for a problem that was refused.
+  mutable std::map<std::string, std::shared_ptr<const CudnnPlan>> plans_;
+};
+
+}  // namespace pippin::cuda

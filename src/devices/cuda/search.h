@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/shared_library.h"
+
+namespace pippin::cuda {
+
+/// Where to look for NVIDIA's libraries, in order. An empty path stands for the system's search.
+using Folders = std::vector<std::filesystem::path>;
+
+/// `PIPPIN_CUDA_PATH`, NVIDIA's PyPI packages beside Pippin, the system's, and the toolkit's.
+Folders default_folders();
+
+/// The folders of NVIDIA's PyPI packages in the Python environment at `prefix`.
+Folders packages_in(const std::filesystem::path& prefix);
+
+/// Loads one of `files` from the first folder that has any.
+SharedLibrary find_library(const Folders& folders, const std::vector<std::string>& files);
+
+}  // namespace pippin::cuda
