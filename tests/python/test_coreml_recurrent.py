@@ -146,3 +146,20 @@ def test_layers_take_f16(tmp_path):
     layers = [(cell, weights(gates, "bias", dtype=np.float16)) for cell, gates in cells]
     package = package_of(tmp_path, layers, np.float16, ct.target.iOS17)
     assert_unrolls(package, layers, inputs_for(4, 2, np.float16), atol=1e-3)
+
+
+def test_a_layer_takes_quantised_weights(tmp_path):
+    p = weights(4, "bias")
+    codes = {name: np.int8(p[name] * 127) for name in ("weight_ih", "weight_hh")}
+
+    def build(x, h, c):
+        stored = {
+            name: mb.constexpr_blockwise_shift_scale(data=data, scale=np.float32([[1 / 128]]))
+            for name, data in codes.items()
+        }
+        h, c = (mb.split(x=state, num_splits=2, axis=1)[0] for state in (h, c))
+        return mb.lstm(x=x, initial_h=h, initial_c=c, **(p | stored))
+
+    expanded = p | {name: data / 128 for name, data in codes.items()}
+    inputs = inputs_for(4, 2)
+    assert_unrolls(save_flexible(tmp_path, build, inputs), [(lstm, expanded)], inputs)
