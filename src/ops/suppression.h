@@ -8,12 +8,12 @@
 
 namespace pippin {
 
+/// One whose width or height is negative is empty, and overlaps nothing.
 struct Box {
-  /// From two opposite corners, as four f32 that lie `step` apart.
+  /// From four f32 that lie `step` apart.
   static Box at(const void* data, int64_t step) {
     const auto get = [&](int64_t i) { return load_unaligned<float>(data, i * step); };
-    return {std::min(get(0), get(2)), std::min(get(1), get(3)), std::max(get(0), get(2)),
-            std::max(get(1), get(3))};
+    return {get(0), get(1), get(2), get(3)};
   }
 
   float area() const { return (right - left) * (bottom - top); }

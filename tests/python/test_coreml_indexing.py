@@ -198,6 +198,7 @@ def suppressed(boxes, scores, count, per_class, least=-np.inf):
 @pytest.mark.parametrize("target", ["iOS15", "iOS17"])
 def test_non_maximum_suppression_keeps_the_best_of_overlapping_boxes(tmp_path, target):
     boxes = np.abs(random(2, 30, 4)) + np.float32([0, 0, 1, 1])
+    boxes[:, ::7, 2] *= -1  # These overlap nothing.
     scores = random(2, 30, 3) - np.float32([0, 9])[:, None, None]  # None passes in the second.
     is_old = target == "iOS15"
     threshold = [0.5] if is_old else []

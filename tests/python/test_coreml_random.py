@@ -85,5 +85,5 @@ def test_the_shape_may_be_fed(tmp_path):
     model = pippin.load(save(tmp_path, program))
     for shape in ([2, 3], [5, 1]):
         np.testing.assert_array_equal(model.run({"shape": np.int32(shape)})["y0"], np.ones(shape))
-    with pytest.raises(pippin.Error, match="negative"):
+    with pytest.raises(pippin.Error, match="expected a size, but found -3"):
         model.run({"shape": np.int32([2, -3])})

@@ -141,6 +141,21 @@ def test_a_state_for_another_batch_is_refused(package):
         pippin.load(package).run(inputs_for(4, 2) | {"x": random(4, 3, FEATURES)})
 
 
+def test_a_state_that_is_filled_with_zeros_fits_any_batch(tmp_path):
+    p = weights(4, "bias")
+
+    def build(x):
+        shape = mb.concat(values=[mb.gather(x=mb.shape(x=x), indices=0), UNITS], axis=0)
+        zeros = mb.fill(shape=shape)
+        return mb.lstm(x=x, initial_h=zeros, initial_c=zeros, **p)
+
+    inputs = {"x": random(4, 2, FEATURES)}
+    results = pippin.load(save_flexible(tmp_path, build, inputs)).run(inputs).values()
+    expected = unrolled(lstm, p, inputs["x"], *np.zeros((2, 2, UNITS)))
+    for actual, array in zip(results, expected, strict=True):
+        assert_matches(actual, np.float32(array))
+
+
 def test_layers_take_f16(tmp_path):
     cells = [(rnn, 1), (gru, 3), (lstm, 4)]
     layers = [(cell, weights(gates, "bias", dtype=np.float16)) for cell, gates in cells]

@@ -22,7 +22,7 @@ double just_below(double bound, DType dtype) {
 }
 
 Value import_random_bernoulli(OpReader& op) {
-  const Value u = random_uniform(key_of(op), op.dims("shape"));
+  const Value u = random_uniform(key_of(op), op.sizes("shape"));
   return cast(is_below(u, op.number("prob", 0.5)), DType::f32);
 }
 
@@ -35,14 +35,14 @@ Value import_random_categorical(OpReader& op) {
 }
 
 Value import_random_normal(OpReader& op) {
-  return random_normal(key_of(op), op.dims("shape")) * op.number("stddev", 1) +
+  return random_normal(key_of(op), op.sizes("shape")) * op.number("stddev", 1) +
          op.number("mean", 0);
 }
 
 Value import_random_uniform(OpReader& op) {
   const double low = op.number("low", 0);
   const double high = op.number("high", 1);
-  const Value x = random_uniform(key_of(op), op.dims("shape")) * (high - low) + low;
+  const Value x = random_uniform(key_of(op), op.sizes("shape")) * (high - low) + low;
   if (!(low < high)) return x;
   // Rounding must not reach `high`, or an integer drawn this way would be out of range.
   const DType dtype = op.has("high") ? op.stored("high").dtype() : DType::f32;

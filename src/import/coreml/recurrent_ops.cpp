@@ -34,6 +34,15 @@ Activation activation_of(OpReader& op, std::string_view parameter, std::string_v
 
 Value reversed(Value x) { return slice(x, 0, {}, {}, -1); }
 
+/// For a packed sequence, coremltools makes a state of zeros whose batch is not the input's.
+Value first_state(OpReader& op, std::string_view name) {
+  const Value state = op.input(name);
+  Value source = state;
+  while (source->op.is_view() || source.as<Cast>() || source.as<Mark>()) source = source.operand(0);
+  if (scalar_of(source) != 0.0) return state;
+  return broadcast_to(scalar_like(state, 0), {op.stored("x").dim(1), state.dim(1)});
+}
+
 /// One direction's outputs: the sequence, and then each part of the last state. In reverse too, the
 /// sequence is in the order in which the steps were taken.
 Results run_layer(OpReader& op, const Recurrent& layer, const RecurrentWeights& weights,
@@ -53,7 +62,7 @@ Results run_layer(OpReader& op, const Recurrent& layer, const RecurrentWeights& 
 Results import_rnn(OpReader& op) {
   return run_layer(op, {.cell = Cell::rnn, .candidate = activation_of(op, "activation", "tanh")},
                    {op.input("weight_ih"), op.input("weight_hh"), op.optional_input("bias")},
-                   {op.input("initial_h")}, direction_of(op));
+                   {first_state(op, "initial_h")}, direction_of(op));
 }
 
 /// The gates are stored as reset, new and update.
@@ -66,7 +75,7 @@ Results import_gru(OpReader& op) {
                            op.optional_input("input_bias"), op.optional_input("bias")};
   // Where no gate scales the recurrent bias, it can be added before the loop.
   if (layer.cell == Cell::gru && !weights.bias) std::swap(weights.bias, weights.terms);
-  return run_layer(op, layer, weights, {op.input("initial_h")}, direction_of(op));
+  return run_layer(op, layer, weights, {first_state(op, "initial_h")}, direction_of(op));
 }
 
 Results import_lstm(OpReader& op) {
@@ -81,8 +90,8 @@ Results import_lstm(OpReader& op) {
                             op.optional_input("bias" + suffix),
                             op.optional_input("peephole" + suffix)};
   };
-  const Value h = op.input("initial_h");
-  const Value c = op.input("initial_c");
+  const Value h = first_state(op, "initial_h");
+  const Value c = first_state(op, "initial_c");
   const Direction direction = direction_of(op);
   if (direction != Direction::both) return run_layer(op, layer, weights(""), {h, c}, direction);
 
