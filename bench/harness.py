@@ -55,7 +55,7 @@ class Comparison:
 def compare(workload: Workload, threads: int) -> Comparison:
     """A contender that fails is recorded as a failure, and the others carry on."""
     comparison = Comparison(workload, threads)
-    inputs, expected = workload.inputs(), workload.expected()
+    inputs = workload.inputs()
     stream = workload.stream() if workload.stream else [inputs]
     files = {contender: contender.file() for contender in workload.contenders}
 
@@ -74,6 +74,7 @@ def compare(workload: Workload, threads: int) -> Comparison:
             empty_cache = stack.enter_context(tempfile.TemporaryDirectory())
             worker = Worker(contender.runtime, dict.fromkeys(_CACHE_VARIABLES, empty_cache))
             workers[contender] = stack.enter_context(worker)
+            expected = (contender.own_expected or workload.expected)()
             with step(contender, "loading"):
                 comparison.trials[contender] = _start(worker, path, threads, inputs, expected)
                 if workload.stream:

@@ -13,6 +13,8 @@ class Contender:
     runtime: str  # a module of `bench.runtimes`
     file: Callable[[], Path]
     variant: str = ""  # what sets this entry apart, for the report
+    # Set if it runs another form of the network, which the others' speed is measured against.
+    own_expected: Callable[[], Array] | None = None
 
     @property
     def library(self) -> str:
@@ -24,7 +26,7 @@ class Contender:
 
     @property
     def is_peer(self) -> bool:
-        return self.library != "pippin"
+        return self.library != "pippin" or self.own_expected is not None
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,17 @@ WORKLOADS = (
             Contender("onnxruntime", decoder.onnx_file),
             Contender("openvino", decoder.onnx_file),
             Contender("pytorch.decoder", decoder.pytorch_file),
+        ),
+    ),
+    Workload(
+        "decoder-4bit",
+        decoder.FLOPS,
+        decoder.inputs,
+        decoder.palettised_expected,
+        rounds=3,
+        contenders=(
+            Contender("pippin", decoder.palettised_file, "4-bit"),
+            Contender("pippin", decoder.coreml_file, "fp16", own_expected=decoder.expected),
         ),
     ),
     Workload(

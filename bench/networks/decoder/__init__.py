@@ -16,9 +16,10 @@ from bench.arrays import Array, Inputs
 from bench.cache import cached
 from bench.networks.decoder import reference
 from bench.networks.decoder.config import FULL, SMALL
+from bench.networks.decoder.palettes import palettised
 from bench.networks.decoder.weights import random_latent, random_weights
 
-__all__ = ["FULL", "SMALL", "random_latent", "random_weights"]
+__all__ = ["FULL", "SMALL", "palettised", "random_latent", "random_weights"]
 
 FLOPS = FULL.flops
 
@@ -43,6 +44,22 @@ def coreml_file(*, small: bool = False) -> Path:
         write_package(random_weights(SMALL if small else FULL), path)
 
     return cached("decoder-small.mlpackage" if small else "decoder.mlpackage", write)
+
+
+def palettised_expected() -> Array:
+    def write(path: Path) -> None:
+        np.save(path, reference.forward(palettised(random_weights(FULL)), random_latent(FULL)))
+
+    return np.asarray(np.load(cached("decoder-4bit-expected.npy", write)))
+
+
+def palettised_file() -> Path:
+    def write(path: Path) -> None:
+        from bench.networks.decoder.coreml import write_package
+
+        write_package(palettised(random_weights(FULL)), path)
+
+    return cached("decoder-4bit.mlpackage", write)
 
 
 def onnx_file() -> Path:

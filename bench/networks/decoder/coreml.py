@@ -77,7 +77,13 @@ def _rope(x: Var, weights: Weights) -> Var:
 
 
 def _linear(x: Var, layer: Affine) -> Var:
-    return mb.linear(x=x, weight=layer.weight, bias=layer.bias)
+    weight = layer.weight
+    if palette := layer.palette:
+        weight = mb.constexpr_lut_to_dense(
+            indices=palette.indices.astype(types.np_uint4_dtype),
+            lut=palette.tables[:, np.newaxis, :, np.newaxis],
+        )
+    return mb.linear(x=x, weight=weight, bias=layer.bias)
 
 
 def _rms_norm(x: Var) -> Var:

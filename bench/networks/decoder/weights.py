@@ -9,11 +9,18 @@ from bench.networks.decoder.config import Config
 
 
 @dataclass(frozen=True)
+class Palette:
+    indices: Array  # of the weight's shape
+    tables: Array  # [groups of outputs, entries]
+
+
+@dataclass(frozen=True)
 class Affine:
     """A linear layer, whose weight is [outputs, inputs], or a layer norm's gain and offset."""
 
     weight: Array
     bias: Array
+    palette: Palette | None = None  # the same weight, compressed
 
 
 @dataclass(frozen=True)
