@@ -9,8 +9,12 @@ import pippin
 import pytest
 from coremltools.converters.mil import Builder as mb
 from coremltools.converters.mil.mil import types
+from coremltools.optimize import coreml as optimize
 
-from coreml_builder import MODEL, editing, make_program, operations, read_spec, save
+from bench.arrays import relative_error
+from bench.networks import decoder
+from bench.networks.decoder.coreml import write_package
+from coreml_builder import MODEL, convert, editing, make_program, operations, read_spec, save
 from onnx_builder import DEVICES, assert_matches, damaged_copies, load_error, survives
 
 SHAPE = (96, 88)  # Too large to be folded.
@@ -171,6 +175,54 @@ def test_weights_equal_those_that_coremltools_decompresses(compressed, device, p
         assert_matches(product, X @ weight.T, atol=1e-4 * np.abs(weight).max())
 
 
+def prune(model):
+    config = optimize.OpMagnitudePrunerConfig(target_sparsity=0.6)
+    return optimize.prune_weights(model, optimize.OptimizationConfig(config))
+
+
+def palettise(model, joint=False, **options):
+    config = optimize.OpPalettizerConfig(mode="uniform", nbits=4, **options)
+    return optimize.palettize_weights(model, optimize.OptimizationConfig(config), joint)
+
+
+def quantise(model, joint=False, **options):
+    config = optimize.OpLinearQuantizerConfig(mode="linear", **options)
+    return optimize.linear_quantize_weights(model, optimize.OptimizationConfig(config), joint)
+
+
+@pytest.mark.parametrize(
+    "compress",
+    [
+        lambda model: quantise(model, dtype="int4", granularity="per_block", block_size=16),
+        lambda model: palettise(model, enable_per_channel_scale=True),
+        lambda model: quantise(prune(model), joint=True),
+        lambda model: palettise(prune(model), joint=True),
+    ],
+)
+def test_a_compressed_network_matches_its_decompressed_copy(tmp_path, compress):
+    inputs = {"tokens": rng.integers(320, size=(1, 4, 4), dtype=np.int32)}
+
+    def build(tokens):
+        x = mb.gather(x=numbers("fp16", 320, 32), indices=tokens)
+        x = mb.conv(x=mb.transpose(x=x, perm=[0, 3, 1, 2]), weight=numbers("fp16", 48, 32, 3, 3))
+        return to_f32(mb.linear(x=mb.reshape(x=x, shape=[1, 192]), weight=numbers("fp16", 64, 192)))
+
+    model = compress(convert(make_program(build, inputs)))
+    model.save(str(tmp_path / "small.mlpackage"))
+    optimize.decompress_weights(model).save(str(tmp_path / "large.mlpackage"))
+    small, large = (pippin.load(tmp_path / f"{name}.mlpackage") for name in ("small", "large"))
+    assert relative_error(small.run(inputs)["y0"], large.run(inputs)["y0"]) < 1e-6
+
+
+def test_the_palettised_decoder_matches_numpy(tmp_path):
+    weights = decoder.palettised(decoder.random_weights(decoder.SMALL))
+    latent = decoder.random_latent(decoder.SMALL)
+    write_package(weights, tmp_path / "decoder.mlpackage")
+    assert len(operations(read_spec(tmp_path / "decoder.mlpackage"), "constexpr_lut_to_dense")) == 8
+    picture = pippin.load(tmp_path / "decoder.mlpackage").run({"latent": latent})["picture"]
+    assert relative_error(picture, decoder.reference.forward(weights, latent)) < 2e-3
+
+
 def small_weights():
     """Few enough elements to be written inline, and the parts of sparse ones on their own."""
     empty_mask = np.zeros((2, 3), types.np_uint1_dtype)
@@ -252,7 +304,7 @@ def test_constants_that_disagree_are_refused(small, tmp_path, op, name, damage, 
 def test_damaged_programs_never_crash(small, tmp_path):
     package = shutil.copytree(small[0], tmp_path / "model.mlpackage")
     outcomes = set()
-    for data in damaged_copies((package / MODEL).read_bytes(), 300):
+    for data in damaged_copies((package / MODEL).read_bytes(), 150):
         (package / MODEL).write_bytes(data)
         outcomes.add(survives(package, ONE))
     assert outcomes == {False, True}

@@ -1,5 +1,7 @@
 #include "devices/cpu/compressed_view.h"
 
+#include <numeric>
+
 #include "devices/cpu/packing.h"
 #include "ops/ops.h"
 
@@ -103,29 +105,36 @@ CompressedView as_squarest(const Traced& traced) {
   return with_rows(traced, 0, best);
 }
 
+/// Whether the view's steps that are no multiple of `unit` never add up to a carry past one.
+bool stays_within(const CompressedView& view, int64_t unit) {
+  Range reached{view.origin % unit, view.origin % unit + 1};
+  for (const Layout* side : {&view.rows, &view.columns}) {
+    for (size_t axis = 0; axis < side->shape.size(); ++axis) {
+      const int64_t step = side->strides[axis];
+      if (step % unit != 0)
+        (step < 0 ? reached.begin : reached.end) += (side->shape[axis] - 1) * step;
+    }
+  }
+  return reached.begin >= 0 && reached.end <= unit;
+}
+
 /// Whether the index along a source axis, of `size` elements `stride` apart, follows from the row
 /// alone or from the column alone. Only a reshape can make it depend on both.
 bool follows_one_side(const CompressedView& view, int64_t size, int64_t stride) {
-  // Steps that are no multiple of the stride leave the index alone, unless they add up to a carry.
-  Layout fine;
-  for (const Layout* side : {&view.rows, &view.columns}) {
-    for (size_t axis = 0; axis < side->shape.size(); ++axis) {
-      if (side->strides[axis] % stride == 0) continue;
-      fine.shape.push_back(side->shape[axis]);
-      fine.strides.push_back(side->strides[axis]);
-    }
-  }
-  const Range reached = reach(fine.shape, fine.strides);
-  const int64_t start = view.origin % stride;
-  const bool carries = start + reached.begin < 0 || start + reached.end > stride;
-  const auto leaves_alone = [&](const Layout& side) {
+  // A step leaves the index alone if it goes right round the axis, or stays within a part of one
+  // stride, such as one that the other side steps over.
+  const auto leaves_alone = [&](const Layout& side, const Layout& other) {
     return std::ranges::all_of(all_axes(side.shape.size()), [&](int axis) {
       const int64_t step = side.strides[axis];
-      return side.shape[axis] == 1 || step % (size * stride) == 0 ||
-             (step % stride != 0 && !carries);
+      const auto is_within = [&](int64_t length) {
+        const int64_t unit = std::gcd(length, stride);
+        return step % unit != 0 && stays_within(view, unit);
+      };
+      return side.shape[axis] == 1 || step % (size * stride) == 0 || is_within(stride) ||
+             std::ranges::any_of(other.strides, is_within);
     });
   };
-  return leaves_alone(view.rows) || leaves_alone(view.columns);
+  return leaves_alone(view.rows, view.columns) || leaves_alone(view.columns, view.rows);
 }
 
 bool fits_strips(const CompressedView& view) {

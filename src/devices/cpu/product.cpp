@@ -14,6 +14,8 @@ constexpr int64_t kSmallPieceBytes = 16 << 10;
 /// pay for fetching each strip, and few enough for their sums to stay there too.
 constexpr int64_t kBlockFloats = 96 << 10;
 constexpr Range kBlockRows{96, 528};
+/// Each block expands compressed weights anew, which costs as much as 3 to 30 rows.
+constexpr int64_t kCompressedBlockRows = 288;
 /// Blocks are cut smaller to keep threads busy, but one below this is over before the next piece
 /// has arrived.
 constexpr int64_t kFewestRows = 48;
@@ -90,8 +92,9 @@ Product::Product(const Binding& binding, Geometry geometry)
 void Product::choose_blocks(int threads) {
   strips_ = weights_[0].packing.strips();
   const int64_t wanted = threads == 1 ? 1 : threads * kTasksForEachThread;
+  const int64_t least = weights_[0].compressed ? kCompressedBlockRows : kBlockRows.begin;
   blocks_ = ceil_div(section_rows_, std::clamp(kBlockFloats / std::max<int64_t>(geometry_.depth, 1),
-                                               kBlockRows.begin, kBlockRows.end));
+                                               least, kBlockRows.end));
   // With rows of its own, a thread reads what it wrote in the last step, from its own cache.
   if (geometry_.sections == 1 && section_rows_ >= threads * kFewestRows)
     blocks_ = round_up(blocks_, threads);

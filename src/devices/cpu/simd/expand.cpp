@@ -85,7 +85,9 @@ HWY_NOINLINE void expand_dense(const ExpandArgs& args, int64_t column, Decode de
 /// For each lane that `kept` has a bit for, how many such lanes come before it.
 HWY_INLINE Words ranks_in(uint32_t kept, [[maybe_unused]] Words lane_bits) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return Words{_mm512_maskz_expand_epi32(static_cast<__mmask16>(kept), hn::Iota(kU32, 0).raw)};
+  // On Zen 4, the form that zeroes the other lanes waits for the old value of its result.
+  const Words lanes = hn::Iota(kU32, 0);
+  return Words{_mm512_mask_expand_epi32(lanes.raw, static_cast<__mmask16>(kept), lanes.raw)};
 #else
   return hn::PopulationCount(splat_word(kept) & (lane_bits - splat_word(1)));
 #endif
@@ -181,9 +183,10 @@ void expand(const ExpandArgs& args) {
     } else if (args.dtype == DType::f16) {
       expand_with(args, column, [](Ints codes) { return from_f16_bits(codes); });
     } else {
-      const Ints sign = splat_int(args.dtype == DType::i8 ? 1 << (args.bits - 1) : 0);
+      // The lowest bits of 2²³ count units, and flipping a code's sign bit adds that bit's weight.
+      const Floats zero = splat(0x1p23F + (args.dtype == DType::i8 ? 1 << (args.bits - 1) : 0));
       expand_with(args, column,
-                  [=](Ints codes) { return hn::ConvertTo(kF32, (codes ^ sign) - sign); });
+                  [=](Ints codes) { return from_bits(codes ^ bits_of(zero)) - zero; });
     }
   }
 }
