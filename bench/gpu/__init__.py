@@ -1,0 +1,1 @@
+"""Checks and times a GPU device beside PyTorch, through the `pippin` command alone."""
