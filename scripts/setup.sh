@@ -29,6 +29,12 @@ need_header() {
     "$compiler" -E -x c++ -I "$packages/usr/include" - &>/dev/null || missing+=("${@:2}")
 }
 
+# The tests run the GPU kernels on PoCL, which is OpenCL on the CPU.
+need_opencl() {
+  compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null ||
+    [[ -d $packages/etc/OpenCL/vendors ]] || missing+=(ocl-icd-libopencl1 pocl-opencl-icd)
+}
+
 need_python() {
   if ! have "$python"; then
     missing+=(python3 python3-dev python3-venv)
@@ -46,6 +52,7 @@ find_missing() {
   need_program ninja ninja-build
   need_program ccache ccache
   need_header CLI/CLI.hpp libcli11-dev
+  need_header CL/cl.h opencl-c-headers
   need_header fmt/format.h libfmt-dev
   need_header hwy/highway.h libhwy-dev
   need_header nlohmann/json.hpp nlohmann-json3-dev
@@ -56,6 +63,7 @@ find_missing() {
 
   need_header gmock/gmock.h libgmock-dev libgtest-dev
   need_program pkg-config pkg-config
+  need_opencl
   need_python
   [[ $1 != test ]] || return 0
 
@@ -94,7 +102,8 @@ install_without_apt() {
   for package in "${missing[@]}"; do
     case $package in
       cmake | ninja-build) tools+=("${package%-build}") ;;
-      ccache | lib*-dev | nlohmann-json3-dev | zlib1g-dev) ;;
+      ccache | lib*-dev | nlohmann-json3-dev | opencl-c-headers | zlib1g-dev) ;;
+      ocl-icd-libopencl1 | pocl-opencl-icd) say "without $package, the OpenCL tests may be skipped" ;;
       *) die "please install what Debian calls $package" ;;
     esac
   done

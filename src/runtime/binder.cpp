@@ -181,6 +181,13 @@ void Binder::concatenate(Value concat) {
   }
 }
 
+void Binder::overwrite(Value node) {
+  const Place part = read(node.operand(1));
+  Place box = write_over(node);
+  box.layout = node.as<Overwrite>()->box(box.layout, part.shape(), bindings());
+  copy(part, box);
+}
+
 Schedule Binder::finish() {
   ++kernel_;
   origins_ = nullptr;
@@ -219,8 +226,10 @@ Place Binder::resolve(Value value) {
   }
   if (places_[source->id].buffer < 0) {
     const TensorView& view = source.as<Constant>()->value.view;
+    const auto moved = flow_.moved_constants.find(source->id);
     places_[source->id] = {
-        static_cast<int>(lifetimes_.size()), view.dtype, {view.shape, view.strides}};
+        static_cast<int>(lifetimes_.size()), view.dtype,
+        moved != flow_.moved_constants.end() ? moved->second : Layout{view.shape, view.strides}};
     schedule_.buffers.push_back({Buffer::Kind::constant, 0, view.data});
     lifetimes_.emplace_back();
   }

@@ -23,6 +23,8 @@ struct Dataflow {
   std::vector<Value> heir;
   /// By input: the last kernel that reads it. Past the end, if an output is a view of it.
   std::vector<int> last_reader;
+  /// By node: where a constant lies in the one buffer of a device that has its own copies.
+  std::map<int, Layout> moved_constants;
 };
 
 /// Gives every value of a fused graph a place, for one call, as a device adds the kernels' steps.
@@ -70,6 +72,8 @@ class Binder {
   void copy(const Place& from, const Place& to);
   /// The whole of a concat: copies the parts that were not written in place.
   void concatenate(Value concat);
+  /// The whole of an `Overwrite`.
+  void overwrite(Value node);
 
   /// Copies to the outputs whatever is not there yet, and lays out the arena.
   Schedule finish();

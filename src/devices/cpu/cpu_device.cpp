@@ -35,15 +35,6 @@ bool is_packed_ahead(Value node, size_t operand) {
   return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
 }
 
-void bind_overwrite(const Binding& binding) {
-  Binder& binder = binding.binder;
-  const Value node = binding.fusion.alone;
-  const Place part = binder.read(node.operand(1));
-  Place box = binder.write_over(node);
-  box.layout = node.as<Overwrite>()->box(box.layout, part.shape(), binder.bindings());
-  binder.copy(part, box);
-}
-
 struct Kernel {
   std::string_view name;
   void (*bind)(const Binding&);
@@ -67,7 +58,8 @@ Kernel kernel_for(const Fusion& fusion) {
   if (node.as<Uniform>()) return {"uniform", bind_uniform};
   if (is_recurrence(node)) return {"recurrent", bind_recurrent};
   if (node.as<Dequantize>() && CompressedView::of(node)) return {"dequantize", bind_dequantize};
-  if (node.as<Overwrite>()) return {"overwrite", bind_overwrite};
+  if (node.as<Overwrite>())
+    return {"overwrite", [](const Binding& b) { b.binder.overwrite(b.fusion.alone); }};
   if (node.as<Concat>())
     return {"concat", [](const Binding& b) { b.binder.concatenate(b.fusion.alone); }};
   return {node->operands.empty() ? "fill" : "reference", bind_reference};

@@ -5,6 +5,8 @@
 // Every failure is an `Error`. A driver, its modules and its routines may be used from many threads
 // at once; a queue and its recordings are used by one thread at a time, though not always the same.
 
+#include <unistd.h>
+
 #include <array>
 #include <functional>
 #include <memory>
@@ -26,7 +28,7 @@ struct Source {
 };
 
 struct Description {
-  std::string name;     ///< As the user selects it, such as "cuda" or "opencl:1".
+  std::string name;     ///< As the user selects it, such as "cuda:0" or "opencl:1".
   std::string product;  ///< The maker's name for the hardware.
   /// All but the source that decides what `build` returns: architecture, versions and options.
   std::string compiler;
@@ -41,6 +43,8 @@ struct Description {
   bool prefers_narrow = false;
   /// Whether the API keeps its own builds on disk, so that Pippin's cache would add nothing.
   bool caches_builds = false;
+  /// Whether `Driver::plan` ever accepts a matmul or a conv.
+  bool has_libraries = true;
 };
 
 /// Device memory, freed with its last owner. `get()` is the API's handle: a `cl_mem`, or the
@@ -101,12 +105,14 @@ class Queue {
   }
 };
 
+inline constexpr int64_t kScratchAlignment = 256;
+
 /// A library's plan for one problem.
 class Routine {
  public:
   virtual ~Routine() = default;
   virtual int64_t scratch_bytes() const = 0;
-  /// `tensors` are in the order that the problem states. `scratch` starts on 256 bytes.
+  /// `tensors` are in the order that the problem states. `scratch` is aligned as above.
   virtual void run(Queue& queue, std::span<const Pointer> tensors, Pointer scratch) const = 0;
 };
 
@@ -114,6 +120,9 @@ class Routine {
 class Driver {
  public:
   virtual ~Driver() = default;
+
+  /// Whether this process is a fork of the one that made the driver.
+  bool is_inherited() const { return getpid() != process_; }
 
   virtual const Description& description() const = 0;
   /// `bytes` is positive.
@@ -131,6 +140,9 @@ class Driver {
   virtual std::unique_ptr<const Routine> plan(const MatMulProblem&) const { return nullptr; }
   virtual std::unique_ptr<const Routine> plan(const ConvProblem&) const { return nullptr; }
   virtual std::unique_ptr<const Routine> plan(const AttentionProblem&) const { return nullptr; }
+
+ private:
+  pid_t process_ = getpid();
 };
 
 }  // namespace pippin::gpu

@@ -20,7 +20,7 @@ struct Operand {
 /// zero repeats an operand. The tensors are a, b, result and then, if there is one, bias.
 ///
 /// `a` and `b` have one type, and `result` has that type or f32. `bias` is dense, of `result`'s
-/// type. If a problem with a bias is declined, it is asked again without.
+/// type.
 struct MatMulProblem {
   Operand a;
   Operand b;

@@ -9,7 +9,7 @@
 namespace pippin::opencl {
 
 struct Survey {
-  std::vector<gpu::Description> devices;  ///< GPUs first. "opencl", then "opencl:1" and so on.
+  std::vector<gpu::Description> devices;  ///< GPUs first. "opencl:0" and so on.
   std::string absence;                    ///< Why there are none, naming what is missing.
 };
 

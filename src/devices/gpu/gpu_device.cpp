@@ -1,0 +1,79 @@
+#include "devices/gpu/gpu_device.h"
+
+#include <algorithm>
+
+#include "devices/gpu/execution.h"
+#include "pippin/model.h"
+
+namespace pippin::gpu {
+namespace {
+
+class GpuGraph final : public CompiledGraph {
+ public:
+  GpuGraph(const std::shared_ptr<const Driver>& driver, const Graph& graph, bool narrow)
+      : lowering_(graph, {driver->description().dialect, driver->description().has_libraries},
+                  narrow),
+        residents_(driver, lowering_),
+        flow_(lowering_.graph, lowering_.fusions) {
+    flow_.moved_constants = residents_.layouts;
+  }
+
+  const Graph& graph() const override { return lowering_.graph; }
+  const std::vector<KernelInfo>& kernels() const override { return lowering_.kernels; }
+  Schedule bind(const Call& call) const override {
+    return gpu::bind(lowering_, flow_, residents_, call);
+  }
+
+ private:
+  Lowering lowering_;
+  Residents residents_;
+  Dataflow flow_;
+};
+
+class GpuDevice final : public Device {
+ public:
+  GpuDevice(std::shared_ptr<const Driver> driver, Options options)
+      : driver_(std::move(driver)), options_(options) {}
+
+  std::string_view name() const override { return driver_->description().name; }
+
+  DeviceTraits traits() const override {
+    const Description& device = driver_->description();
+    return {device.is_cpu ? DeviceTraits::Kind::cpu : DeviceTraits::Kind::gpu,
+            text("{} ({})", device.product, device.compiler), device.memory_bytes};
+  }
+
+  bool supports(Value node) const override {
+    const auto is_f64 = [](Value value) { return value.dtype() == DType::f64; };
+    const bool needs_f64 = is_f64(node) || std::ranges::any_of(node->operands, is_f64);
+    return has_kernel(node) && (driver_->description().has_f64 || !needs_f64);
+  }
+
+  std::string refusal(Value node) const override {
+    return has_kernel(node) ? "no f64 arithmetic" : Device::refusal(node);
+  }
+
+  std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
+    const bool narrow = options_.may_narrow && precision == Precision::automatic &&
+                        driver_->description().prefers_narrow;
+    return std::make_unique<GpuGraph>(driver_, graph, narrow);
+  }
+
+ private:
+  std::shared_ptr<const Driver> driver_;
+  Options options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(std::shared_ptr<const Driver> driver, Options options) {
+  return std::make_unique<GpuDevice>(std::move(driver), options);
+}
+
+bool supports(Value node) { return has_kernel(node); }
+
+std::vector<Source> sources_of(const Graph& graph, Dialect dialect, Options options) {
+  return Lowering(graph, {dialect, dialect == Dialect::cuda}, options.may_narrow).unit.sources();
+}
+
+}  // namespace pippin::gpu

@@ -1,0 +1,83 @@
+#include "support/opencl.h"
+
+#include <cstdlib>
+#include <fstream>
+
+#include "base/sha256.h"
+#include "devices/opencl/opencl_device.h"
+#include "ops/dequantize.h"
+#include "ops/recurrent.h"
+#include "ops/suppression.h"
+
+namespace pippin::test {
+namespace {
+
+class NotingDevice final : public Device {
+ public:
+  explicit NotingDevice(std::shared_ptr<const gpu::Driver> driver)
+      : narrows_(driver->description().prefers_narrow),
+        device_(gpu::make_device(std::move(driver), {.may_narrow = true})) {}
+
+  std::string_view name() const override { return device_->name(); }
+  bool supports(Value node) const override { return device_->supports(node); }
+
+  std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
+    const gpu::Options options{narrows_ && precision == Precision::automatic};
+    for (const gpu::Source& source : gpu::sources_of(graph, gpu::Dialect::cuda, options)) {
+      const char* folder = std::getenv("PIPPIN_DUMP_CUDA");
+      if (noted_cuda_sources().insert(source.text).second && folder) {
+        std::ofstream(text("{}/{}.cu", folder, sha256(source.text))) << source.text;
+      }
+    }
+    return device_->compile(std::move(graph), precision);
+  }
+
+ private:
+  bool narrows_;
+  std::unique_ptr<Device> device_;
+};
+
+}  // namespace
+
+std::shared_ptr<const gpu::Driver> opencl_driver() {
+  // PoCL then compiles a kernel once, and not for each size of grid.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+  const bool is_optional = std::getenv("PIPPIN_TEST_OPENCL") == nullptr;
+  return is_optional && opencl::survey().devices.empty() ? nullptr : opencl::driver(0);
+}
+
+bool takes_all_to_opencl() {
+  const char* setting = std::getenv("PIPPIN_TEST_OPENCL");
+  return setting && std::string_view(setting) == "all";
+}
+
+std::unique_ptr<Device> noting_device(std::shared_ptr<const gpu::Driver> driver) {
+  return std::make_unique<NotingDevice>(std::move(driver));
+}
+
+const Device& opencl_device() {
+  static const auto device = noting_device(opencl_driver());
+  return *device;
+}
+
+std::set<std::string>& noted_cuda_sources() {
+  static std::set<std::string> sources;
+  return sources;
+}
+
+void expect_on_opencl(const Graph& graph, const Tensors& inputs, const Tensors& expected,
+                      Tolerance tolerance, CompileOptions options, uint64_t seed) {
+  const auto is_left_out = [](Value node) {
+    return node.as<Recurrent>() || node.as<Suppress>() || node.as<Extract>();
+  };
+  if (!opencl_driver() || std::ranges::any_of(graph.nodes(), is_left_out)) return;
+  SCOPED_TRACE(text("OpenCL, passes {}", options.optimise ? "on" : "off"));
+  Random random(seed);
+  const auto model = compile(graph, opencl_device(), options);
+  const Tensors results = model->run(views_of(inputs));
+  ASSERT_TRUE(agree(results, expected, tolerance));
+  ASSERT_TRUE(agree(run_scattered(*model, inputs, random), results));
+  ASSERT_TRUE(agree(run_aliased(*model, inputs, random), results));
+}
+
+}  // namespace pippin::test
