@@ -74,7 +74,6 @@ TEST(TypeRules, RefuseWhatHasNoMeaning) {
       {"select(%a)", "cannot take 1 operands"},
       {"mark(%a, as=f32)", "only f32 is marked"},
       {"input(name=a)", "two inputs are called \"a\""},
-      {"input(name=c, type=f32[n + 1])", "neither a number nor a symbol"},
       {"input(name=c, type=f32[-1])", "negative size"},
       {"reshape(%a, shape=[4, 2])", "the elements do not fill [4, 2]"},
       {"reshape(%a, shape=[-2, -3])", "a size is negative"},

@@ -256,3 +256,14 @@ def test_array_functions_run_at_once_outside_a_trace():
     assert_array_equal(pippin.max(x, axis=0), x.max(0))
     assert_array_equal(pippin.zeros((2, 3)), np.zeros((2, 3), np.float32), strict=True)
     assert_array_equal(pippin.asarray([0.1], dtype=pippin.float64), [0.1], strict=True)
+
+
+@pytest.mark.parametrize("shape", [(3_000_017,), (23_438, 128)])
+def test_results_too_large_for_the_caches_are_right(shape):
+    def update(x, y):
+        mean = 0.5 * x + y
+        return mean, (mean - x) / (y * mean)
+
+    x, y = np.random.default_rng(0).uniform(1, 2, (2, *shape)).astype(np.float32)
+    for actual, expected in zip(pippin.compile(update)(x, y), update(x, y), strict=True):
+        np.testing.assert_array_equal(actual, expected)

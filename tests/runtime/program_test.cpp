@@ -56,6 +56,11 @@ TEST(Program, ASymbolIsUnknownBeforeItIsMeasured) {
   EXPECT_THAT([&] { verify(graph); }, fails_with("no input gives the size count"));
 }
 
+TEST(Program, OnlyASubgraphTakesAFormulaAsASize) {
+  const Graph graph = parse("%x = input(name=x, type=f32[n + 1]); output x = %x");
+  EXPECT_THAT([&] { verify(graph); }, fails_with("neither a number nor a symbol"));
+}
+
 TEST(Program, WorkWaitsForTheLastStage) {
   const auto model = compile(parse(R"(
       %x = input(name=x, type=f32[n]); %k = input(name=k, type=i64[])

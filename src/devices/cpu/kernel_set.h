@@ -126,6 +126,8 @@ struct SoftmaxArgs {
   int64_t result_pitch;  ///< A multiple of `kMaxLanes`.
 };
 
+struct ChainArgs;
+
 /// A lookup returns null where the instruction set has nothing better than the plain code of
 /// `loops.h`.
 struct KernelSet {
@@ -138,6 +140,7 @@ struct KernelSet {
   Loop (*select)(DType dtype);
   /// Folds each row, whose step is 1, into one element.
   Loop (*reduce)(Reduction kind, DType dtype);
+  void (*chain)(const ChainArgs&);
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
   Loop transpose;
   Dot (*dot)(DType weights);

@@ -15,7 +15,6 @@
 namespace pippin::cpu {
 namespace {
 
-using Slot = TileProgram::Slot;
 using Instruction = TileProgram::Instruction;
 
 /// Elements in a tile: 4 KB of f32, so that a handful of values fit in L1 beside the streams.
@@ -180,12 +179,22 @@ class Translator {
     for (size_t i = 0; i < fusion_.anchors.size(); ++i)
       values_[fusion_.anchors[i]->id] = assembler_.anchor(i);
 
+    std::unordered_map<int, Value> first_user;
     std::unordered_map<int, Value> last_user;
     for (const Value node : fusion_.body) {
-      for (const Value operand : node->operands) last_user[operand->id] = node;
+      for (const Value operand : node->operands) {
+        first_user.try_emplace(operand->id, node);
+        last_user[operand->id] = node;
+      }
     }
     for (const Value node : fusion_.body) {
       values_[node->id] = translate(node);
+      if (const auto* op = node.as<Apply>(); op && node.dtype() == DType::f32) {
+        const Value user = last_user[node->id];
+        program_.instructions.back().fn = op->fn;
+        program_.instructions.back().is_used_once =
+            user.as<Apply>() && user == first_user[node->id] && !targets_.contains(node->id);
+      }
       for (const Value operand : node->operands) {
         if (last_user[operand->id] == node && !targets_.contains(operand->id))
           values_.erase(operand->id);
@@ -261,26 +270,6 @@ Axes with_crossing_rows(Axes order, std::span<const Place> places) {
   return order;
 }
 
-/// Finds the places that are too large to be in L2 already, and are walked straight through.
-void find_streams(TileProgram& program, std::span<const Place> places, bool by_rows) {
-  constexpr int64_t kLargePlace = 512 << 10;
-  constexpr int64_t kLargestTile = 16 << 10;
-  for (size_t i = 0; i < places.size() && !program.instructions.empty(); ++i) {
-    const Space::Access& access = program.space.accesses[i];
-    const int64_t width = by_rows ? places[i].shape().back() : program.tile_columns;
-    const int64_t bytes = program.tile_rows * width * access.element_size;
-    const bool is_straight =
-        access.step() == 1 &&
-        (access.pitch() == width || (program.tile_rows == 1 && width < program.space.columns));
-    if (!is_straight || bytes > kLargestTile ||
-        places[i].distinct_count() * access.element_size < kLargePlace)
-      continue;
-    program.streams.push_back(
-        {static_cast<int>(1 + i), bytes,
-         round_up(ceil_div(bytes, std::ssize(program.instructions)), kCacheLine)});
-  }
-}
-
 Space space_of(const Extents& shape, std::vector<Place> places, const Axes& order,
                bool merge_columns) {
   for (Place& place : places) place = place.transposed(order);
@@ -323,7 +312,9 @@ TileProgram compile_program(const Fusion& fusion, const ProgramSetting& setting)
   program.anchor_pitch = setting.anchor_pitch;
   program.anchor_spacing = setting.anchor_spacing;
   Translator(fusion, setting, program).run();
-  if (fusion.anchors.empty()) find_streams(program, places, fusion.by_rows);
+  program.run_chain = setting.kernels.chain;
+  form_chains(program);
+  if (fusion.anchors.empty()) plan_streams(program, places, fusion.by_rows);
   return program;
 }
 

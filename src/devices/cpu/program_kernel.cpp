@@ -1,5 +1,7 @@
 // Scalar programs that stand alone, and copies.
 
+#include <atomic>
+
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/tile_program.h"
 #include "ops/elementwise.h"
@@ -23,7 +25,9 @@ Step program_step(const Machine& machine, std::string_view name, TileProgram pro
       round_up(std::max<int64_t>(kTaskElements / program.tile_rows, 1), program.tile_columns);
   const int64_t pieces = ceil_div(space.columns, task_columns);
   const int64_t tasks = bands * pieces;
-  const int64_t work = elements * (1 + std::ssize(program.instructions)) / 8;
+  int64_t ops = 1;
+  for (const auto& instruction : program.instructions) ops += instruction.op_count;
+  const int64_t work = elements * ops / 8;
   const int64_t scratch_bytes = program.scratch_bytes;
   return machine.step(
       name, tasks, work, scratch_bytes,
@@ -33,6 +37,7 @@ Step program_step(const Machine& machine, std::string_view name, TileProgram pro
           program.run(frame, scratch, even_part(program.space.rows, bands, *task / pieces),
                       {column, std::min(column + task_columns, program.space.columns)});
         }
+        if (program.bypasses_caches) std::atomic_thread_fence(std::memory_order_seq_cst);
       });
 }
 

@@ -6,7 +6,7 @@ namespace pippin::cpu {
 namespace {
 
 void run_tile(const TileProgram& program, std::byte* const* bases, int64_t rows, int64_t columns) {
-  const auto block = [&](const TileProgram::Slot& slot) {
+  const auto block = [&](const Slot& slot) {
     return Block{bases[slot.base] + slot.offset, slot.pitch, slot.step};
   };
   int64_t done = 0;
@@ -22,7 +22,12 @@ void run_tile(const TileProgram& program, std::byte* const* bases, int64_t rows,
                   instruction.every_row ? rows : 1,
                   instruction.columns == instruction.kTileWidth ? columns : instruction.columns};
     if (args.columns == instruction.seamless_columns) args.columns *= std::exchange(args.rows, 1);
-    instruction.loop(args);
+    if (const std::span links = instruction.links; !links.empty()) {
+      program.run_chain(
+          {links.data(), links.data() + links.size(), bases, args.rows, args.columns});
+    } else {
+      instruction.loop(args);
+    }
   }
 }
 

@@ -13,6 +13,7 @@ extern constinit const KernelSet kKernels = {
     .mark = mark_loop,
     .select = select_loop,
     .reduce = reduce_loop,
+    .chain = chain,
     .transpose = transpose,
     .dot = dot_kernel,
     .expand = expand,

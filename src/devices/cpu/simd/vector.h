@@ -217,6 +217,7 @@ Loop cast_loop(DType from, DType to);
 Loop mark_loop(DType as);
 Loop select_loop(DType dtype);
 Loop reduce_loop(Reduction kind, DType dtype);
+void chain(const ChainArgs& given);
 void transpose(const LoopArgs& given);
 Dot dot_kernel(DType weights);
 void softmax(const SoftmaxArgs& given);
