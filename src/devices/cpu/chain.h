@@ -31,14 +31,19 @@ struct Link {
 
   Code code;
   Slot operand;  ///< Its step is 1, or 0 for one that is read.
+  /// Whether the operand lives only within the chain, and so is the same `kChainColumns` floats for
+  /// every part of the tile.
+  bool is_local = false;
 };
 
 /// Rows of a multiple of this many columns run at full speed on every instruction set.
 inline constexpr int64_t kChainColumns = 128;
 
+inline constexpr int64_t kMostLinks = 256;
+
 struct ChainArgs {
-  const Link* first;
-  const Link* end;
+  const Link* links;
+  int64_t count;
   std::byte* const* bases;
   int64_t rows;
   int64_t columns;

@@ -1,6 +1,7 @@
 // Turns each run of cheap instructions into one chain.
 
 #include <algorithm>
+#include <map>
 
 #include "devices/cpu/tile_program.h"
 
@@ -10,8 +11,9 @@ namespace {
 using Code = Link::Code;
 using Instruction = TileProgram::Instruction;
 
-/// Bounds the pairs of slots that are compared.
+/// An op takes up to three links, and each of its three places may add another.
 constexpr int64_t kLongestRun = 32;
+static_assert(6 * kLongestRun <= kMostLinks);
 
 constexpr Code kNone = Code::load;
 
@@ -57,9 +59,22 @@ class Chainer {
       instruction.op_count = std::ssize(run);
     }
     program_.instructions = std::move(merged);
+    if (program_.instructions.size() == 1) shrink_registers(program_.instructions[0].links);
   }
 
  private:
+  /// For a chain that is the whole program.
+  void shrink_registers(std::vector<Link>& links) {
+    std::map<int64_t, int64_t> offsets;
+    for (Link& link : links) {
+      if (link.operand.base != 0 || link.operand.step == 0) continue;
+      const auto [found, is_new] = offsets.try_emplace(link.operand.offset);
+      if (is_new) found->second = program_.add_local();
+      link.operand.offset = found->second;
+      link.is_local = true;
+    }
+  }
+
   int64_t rows_of(const Instruction& instruction) const {
     return instruction.every_row ? program_.tile_rows : 1;
   }

@@ -13,6 +13,11 @@ using Instruction = TileProgram::Instruction;
 
 constexpr int64_t kLargePlace = 512 << 10;
 constexpr int64_t kLargestTile = 16 << 10;
+/// How far ahead a chain that is alone fetches, in bytes: about twice what memory delivers in one
+/// latency.
+constexpr int64_t kAhead = 2 << 10;
+/// Such a chain keeps nothing for a tile, so it takes long ones, and is set up less often.
+constexpr int64_t kLongTile = 16 << 10;
 /// A program that moves more than this has pushed its first results out of a usual last-level cache
 /// by the time that it ends.
 constexpr int64_t kBeyondCaches = 40 << 20;
@@ -43,13 +48,11 @@ bool bypass_caches(TileProgram& program, std::vector<Link>& links, int base) {
   program.bypasses_caches = true;
   if (std::none_of(store + 1, links.end(), touches)) return true;
 
-  const Slot copy{0, program.scratch_bytes, program.tile_columns, 1};
-  program.scratch_bytes +=
-      round_up(program.tile_rows * program.tile_columns * int64_t{sizeof(float)}, kCacheLine);
+  const Slot copy{0, program.add_local(), 0, 1};
   for (auto link = store + 1; link != links.end(); ++link) {
-    if (touches(*link)) link->operand = copy;
+    if (touches(*link)) *link = {link->code, copy, true};
   }
-  links.insert(store + 1, {Link::Code::store, copy});
+  links.insert(store + 1, {Link::Code::store, copy, true});
   return true;
 }
 
@@ -77,13 +80,18 @@ void plan_streams(TileProgram& program, std::span<const Place> places, bool by_r
     if (chain && width == program.columns_of(*chain) && access.element_size == sizeof(float) &&
         (chain->every_row || program.tile_rows == 1)) {
       if (!may_bypass || !bypass_caches(program, chain->links, base))
-        for_chain.push_back({base, bytes, width, 1});
+        for_chain.push_back({base, program.instructions.size() == 1 ? kAhead : bytes, width, 1});
     } else {
       program.streams.push_back(
           {base, bytes, round_up(ceil_div(bytes, std::ssize(program.instructions)), kCacheLine)});
     }
   }
-  if (chain) add_prefetches(chain->links, for_chain);
+  if (for_chain.empty()) return;
+  add_prefetches(chain->links, for_chain);
+  if (program.instructions.size() == 1 && !by_rows && program.tile_rows == 1 &&
+      program.streams.empty()) {
+    program.tile_columns = std::min(program.space.columns, kLongTile);
+  }
 }
 
 }  // namespace pippin::cpu

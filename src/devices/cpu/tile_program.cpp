@@ -23,8 +23,7 @@ void run_tile(const TileProgram& program, std::byte* const* bases, int64_t rows,
                   instruction.columns == instruction.kTileWidth ? columns : instruction.columns};
     if (args.columns == instruction.seamless_columns) args.columns *= std::exchange(args.rows, 1);
     if (const std::span links = instruction.links; !links.empty()) {
-      program.run_chain(
-          {links.data(), links.data() + links.size(), bases, args.rows, args.columns});
+      program.run_chain({links.data(), std::ssize(links), bases, args.rows, args.columns});
     } else {
       instruction.loop(args);
     }

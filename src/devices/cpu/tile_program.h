@@ -61,6 +61,11 @@ struct TileProgram {
     return instruction.columns == Instruction::kTileWidth ? tile_columns : instruction.columns;
   }
 
+  /// Returns the offset of new scratch memory for a chain's local operand.
+  int64_t add_local() {
+    return std::exchange(scratch_bytes, scratch_bytes + kChainColumns * int64_t{sizeof(float)});
+  }
+
   /// Runs over part of the space. `anchors` holds the element at the start of both ranges.
   void run(const Frame& frame, std::byte* scratch, Range rows, Range columns,
            float* anchors = nullptr) const;

@@ -9,21 +9,27 @@ namespace {
 constexpr int kVectors = 8;
 static_assert(kChainColumns % (kVectors * kLanes) == 0);
 
+/// A link, bound to one row.
+struct Bound {
+  float* data;
+  int32_t column_mask;  // All ones if the address moves along the row.
+  Link::Code code;
+  bool repeats;
+};
+
 /// Runs over `kCount` whole vectors or, if that is 1, over the first `lanes` of one.
 template <int kCount>
-HWY_INLINE void run_links(const ChainArgs& args, int64_t row, int64_t column, int64_t lanes) {
+HWY_INLINE void run_links(const Bound* first, const Bound* end, int64_t column, int64_t lanes) {
   Floats a[kCount];
   PIPPIN_UNROLL for (Floats& vector : a) vector = splat(0);
 
-  for (const Link* link = args.first; link != args.end; ++link) {
-    const Slot& slot = link->operand;
-    float* data = reinterpret_cast<float*>(args.bases[slot.base] + slot.offset) + row * slot.pitch +
-                  column * slot.step;
+  for (const Bound* link = first; link != end; ++link) {
+    float* data = link->data + (column & link->column_mask);
     const auto each = [&](auto body) __attribute__((always_inline)) {
       PIPPIN_UNROLL for (int i = 0; i < kCount; ++i) body(a[i], data + i * kLanes);
     };
     const auto apply = [&](auto function) __attribute__((always_inline)) {
-      if (slot.step == 0) {
+      if (link->repeats) {
         each([&, b = load_splat(data)](Floats& x, float*) { x = function(x, b); });
       } else {
         each([&](Floats& x, float* at) {
@@ -62,6 +68,7 @@ HWY_INLINE void run_links(const ChainArgs& args, int64_t row, int64_t column, in
         for (int64_t at = 0; at < kCount * kLanes; at += kMaxLanes)
           __builtin_prefetch(data + at, 0, 2);
         break;
+      default: __builtin_unreachable();
     }
   }
 }
@@ -70,13 +77,20 @@ HWY_INLINE void run_links(const ChainArgs& args, int64_t row, int64_t column, in
 
 void chain(const ChainArgs& given) {
   const ChainArgs args = given;
+  Bound links[kMostLinks];
   for (int64_t row = 0; row < args.rows; ++row) {
+    for (int64_t i = 0; i < args.count; ++i) {
+      const auto& [code, slot, is_local] = args.links[i];
+      auto* data = reinterpret_cast<float*>(args.bases[slot.base] + slot.offset);
+      links[i] = {is_local ? data : data + row * slot.pitch, is_local || slot.step == 0 ? 0 : -1,
+                  code, slot.step == 0};
+    }
     int64_t column = 0;
     for (; column + kVectors * kLanes <= args.columns; column += kVectors * kLanes) {
-      run_links<kVectors>(args, row, column, kLanes);
+      run_links<kVectors>(links, links + args.count, column, kLanes);
     }
     for (; column < args.columns; column += kLanes) {
-      run_links<1>(args, row, column, args.columns - column);
+      run_links<1>(links, links + args.count, column, args.columns - column);
     }
   }
 }
