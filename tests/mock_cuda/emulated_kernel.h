@@ -10,11 +10,11 @@ struct EmulatedThread {
 
   Index thread;
   Index block;
-  Index threads;
-  Index blocks;
   void (*wait_for_block)();
   /// Offers `value` to the warp, and returns that of `lane`.
   unsigned long long (*shuffle)(unsigned long long value, unsigned lane);
+  float (*from_half)(unsigned short bits);
+  unsigned short (*to_half)(float x);
 };
 
 struct EmulatedKernel {

@@ -1,9 +1,9 @@
 #include <ucontext.h>
 
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
+#include "base/half.h"
 #include "emulated_kernel.h"
 #include "mock.h"
 
@@ -59,6 +59,9 @@ unsigned long long shuffle(unsigned long long value, unsigned lane) {
   return taken;
 }
 
+float from_half(uint16_t bits) { return static_cast<float>(std::bit_cast<pippin::Half>(bits)); }
+uint16_t to_half(float x) { return pippin::Half(x).bits; }
+
 void run_thread() {
   kernel->run(parameter, &running);
   fibers[running.thread.x].is_done = has_moved = true;
@@ -101,7 +104,7 @@ void run_grid(const EmulatedKernel& launched, const void* argument, unsigned blo
   kernel = &launched;
   parameter = argument;
   for (unsigned index = 0; index < blocks; ++index) {
-    running = {{0}, {index}, {threads}, {blocks}, [] { wait_at(block); }, shuffle};
+    running = {{0}, {index}, [] { wait_at(block); }, shuffle, from_half, to_half};
     run_block(threads);
   }
 }

@@ -52,12 +52,10 @@ std::string content_of(const fs::path& path) {
 /// A line for each kernel, which exports it as an `EmulatedKernel`.
 std::string exports_of(const std::string& source) {
   std::string lines;
-  for (size_t at = source.find("__global__"); at != source.npos;
-       at = source.find("__global__", at)) {
-    at = source.find('{', at);
-    const size_t end = source.rfind('(', at);
-    const size_t start = source.find_last_of(" \n", end) + 1;
-    lines += "\nEMULATE(" + source.substr(start, end - start) + ")";
+  const std::string opening = "\nKERNEL(";
+  for (size_t at = 0; (at = source.find(opening, at)) != source.npos;) {
+    at += opening.size();
+    lines += "\nEMULATE(" + source.substr(at, source.find(',', at) - at) + ")";
   }
   return lines;
 }
@@ -103,11 +101,12 @@ int nvrtcCompileProgram(nvrtcProgram program, int, const char* const* options) {
   program->is_virtual = std::strstr(options[0], "compute_") != nullptr;
   const ScratchFolder folder;
   std::ofstream(folder.path / "kernels.cpp") << program->source << exports_of(program->source);
-  const std::string command = "cd '" + folder.path.string() +
-                              "' && '" PIPPIN_HOST_COMPILER
-                              "' -std=c++17 -w -fPIC -shared "
-                              "-ffp-contract=off -include '" PIPPIN_EMULATION_HEADER
-                              "' kernels.cpp -o kernels.so 2> log";
+  const std::string command =
+      "cd '" + folder.path.string() +
+      "' && '" PIPPIN_HOST_COMPILER
+      "' -std=c++17 -w -fPIC -shared "
+      "-ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error -include "
+      "'" PIPPIN_EMULATION_HEADER "' kernels.cpp -o kernels.so 2> log";
   const bool is_built = std::system(command.c_str()) == 0;
   program->log = content_of(folder.path / "log") + '\0';
   const std::string library = content_of(folder.path / "kernels.so");

@@ -9,6 +9,8 @@ namespace pippin::cuda {
 /// Matrix products by cuBLASLt. It must outlive its routines.
 class Cublas {
  public:
+  static constexpr std::string_view kName = "cublas";
+
   Cublas(const Folders& folders, const PrimaryContext& context);
 
   /// Null for a layout that cuBLASLt can't be told of. Throws if it has no kernel.

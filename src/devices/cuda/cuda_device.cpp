@@ -97,6 +97,7 @@ class Optional {
  public:
   std::unique_ptr<const gpu::Routine> plan(const Folders& folders, const PrimaryContext& context,
                                            const auto& problem) const {
+    if (is_left_out(Planner::kName)) return nullptr;
     const PrimaryContext::Scope scope(context);
     try {
       const Planner* planner = load(folders, context);

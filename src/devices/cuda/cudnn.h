@@ -14,6 +14,8 @@ namespace pippin::cuda {
 /// Conv and attention by cuDNN. It must outlive its routines.
 class Dnn {
  public:
+  static constexpr std::string_view kName = "cudnn";
+
   Dnn(const Folders& folders, const PrimaryContext& context);
 
   /// Null for a problem that cuDNN is not made for. Throws if it has no engine.

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "base/error.h"
+
 namespace pippin::cuda {
 namespace {
 
@@ -52,6 +54,11 @@ SharedLibrary find_library(const Folders& folders, const std::vector<std::string
     for (const std::string& file : files) names.push_back(folder / file);
   }
   return SharedLibrary(names);
+}
+
+bool is_left_out(std::string_view part) {
+  const char* parts = std::getenv("PIPPIN_CUDA_WITHOUT");
+  return parts && text(",{},", parts).find(text(",{},", part)) != std::string::npos;
 }
 
 }  // namespace pippin::cuda

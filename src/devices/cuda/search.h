@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/shared_library.h"
@@ -19,5 +20,8 @@ Folders packages_in(const std::filesystem::path& prefix);
 
 /// Loads one of `files` from the first folder that has any.
 SharedLibrary find_library(const Folders& folders, const std::vector<std::string>& files);
+
+/// Whether `PIPPIN_CUDA_WITHOUT`, a list with commas, names "cublas", "cudnn" or "graphs".
+bool is_left_out(std::string_view part);
 
 }  // namespace pippin::cuda

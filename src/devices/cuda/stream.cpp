@@ -124,6 +124,7 @@ void Stream::finish() {
 }
 
 std::unique_ptr<gpu::Recording> Stream::record(const std::function<void()>& issue) {
+  if (is_left_out("graphs")) return nullptr;
   std::unique_ptr<gpu::Recording> recording;
   submit([&](CUstream stream) {
     try {

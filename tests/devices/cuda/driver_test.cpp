@@ -19,15 +19,15 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 const gpu::Source kAdd = {"add", R"(
-    struct Words { int* values; long long step; };
-    extern "C" __global__ void add(Words words) {
-      words.values[blockIdx.x * blockDim.x + threadIdx.x] += words.step;
-    })"};
+#define KERNEL(name, parameter) extern "C" __global__ void name(parameter)
+struct Words { int* values; long long step; };
+KERNEL(add, Words words) { words.values[blockIdx.x * 32 + threadIdx.x] += words.step; }
+)"};
 
 class CudaSurvey : public MockGpuTest {};
 
 TEST_F(CudaSurvey, DescribesEachGpuWithoutMakingAContext) {
-  const Survey found = survey(folders());
+  const Survey found = survey(mock_folders());
   ASSERT_EQ(found.devices.size(), 2) << found.absence;
   EXPECT_EQ(found.devices[1].name, "cuda:1");
   EXPECT_EQ(found.devices[1].product, "Mock GPU");
@@ -39,25 +39,26 @@ TEST_F(CudaSurvey, DescribesEachGpuWithoutMakingAContext) {
 TEST_F(CudaSurvey, SaysWhyThereIsNone) {
   EXPECT_EQ(survey({"/absent"}).absence, "NVIDIA's driver: libcuda.so.1 was not found");
   inject("cuInit", 100, 0);
-  EXPECT_THAT(survey(folders()).absence, HasSubstr("cuInit failed with status 100"));
+  EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("cuInit failed with status 100"));
   set("compute major", 6);
-  EXPECT_THAT(survey(folders()).absence, HasSubstr("cannot compile for a GPU as old as sm_60"));
+  EXPECT_THAT(survey(mock_folders()).absence,
+              HasSubstr("cannot compile for a GPU as old as sm_60"));
   set("driver version", 12040);  // Which can't run the mock's NVRTC 13.
-  EXPECT_THAT(survey(folders()).absence, HasSubstr("libnvrtc.so.12 was not found: install"));
+  EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("libnvrtc.so.12 was not found: install"));
   set("device count", 0);
-  EXPECT_THAT(survey(folders()).absence, HasSubstr("finds no GPU"));
+  EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("finds no GPU"));
   set("driver version", 11080);
-  EXPECT_THAT(survey(folders()).absence, HasSubstr("it is for CUDA 11.8"));
+  EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("it is for CUDA 11.8"));
 }
 
 TEST_F(CudaSurvey, RefusesAGpuThatIsNotThere) {
-  EXPECT_THAT([] { make_driver(folders(), 2); },
+  EXPECT_THAT([] { make_driver(mock_folders(), 2); },
               ThrowsMessage<Error>(HasSubstr("cuda:2 is not available: the last GPU is cuda:1")));
 }
 
 TEST_F(CudaSurvey, GivesAGpuThatIsNewerThanTheCompilerPtx) {
   set("compute major", 12);
-  const auto driver = make_driver(folders(), 0);
+  const auto driver = make_driver(mock_folders(), 0);
   EXPECT_THAT(driver->description().compiler, HasSubstr("compute_90"));
   EXPECT_NE(driver->load(driver->build(kAdd))->kernel("add"), nullptr);
   EXPECT_EQ(count("nvrtcGetPTX"), 1);
@@ -100,7 +101,7 @@ class CudaDriver : public MockGpuTest {
     return values;
   }
 
-  const std::shared_ptr<const gpu::Driver> driver_ = make_driver(folders(), 1);
+  const std::shared_ptr<const gpu::Driver> driver_ = make_driver(mock_folders(), 1);
   const std::unique_ptr<const gpu::Module> module_ = load_add();
   const gpu::Allocation values_ = driver_->allocate(sizeof(int) * kCount);
   const std::unique_ptr<gpu::Queue> queue_ = driver_->make_queue();
@@ -128,7 +129,7 @@ TEST_F(CudaDriver, MovesMoreThanItPins) {
 }
 
 TEST_F(CudaDriver, WaitsForTheLegacyStreamInEachRun) {
-  const DriverApi producer(folders());
+  const DriverApi producer(mock_folders());
   CUcontext context = nullptr;
   producer.cuDevicePrimaryCtxRetain(&context, 1);
   for (const int value : {3, 5}) {
@@ -209,7 +210,7 @@ TEST_F(CudaDriver, LocatesOnlyItsOwnMemory) {
     return driver_->locate(view).has_value();
   };
   const int on_host = 0;
-  const gpu::Allocation elsewhere = make_driver(folders(), 0)->allocate(4);
+  const gpu::Allocation elsewhere = make_driver(mock_folders(), 0)->allocate(4);
   EXPECT_TRUE(locates(values_.get(), Memory::cuda, 1));
   EXPECT_FALSE(locates(&on_host, Memory::host, 0));
   EXPECT_FALSE(locates(&on_host, Memory::cuda, 1));

@@ -6,12 +6,14 @@
 
 namespace pippin::cuda {
 
+inline Folders mock_folders() { return {own_binary().parent_path() / "../tests/mock_cuda"}; }
+
 /// A test on the stand-in for NVIDIA's libraries. It fails if it leaks, or breaks one of CUDA's
 /// rules.
 class MockGpuTest : public testing::Test {
  protected:
   MockGpuTest() {
-    const SharedLibrary library = find_library(folders(), {"libcuda.so.1"});
+    const SharedLibrary library = find_library(mock_folders(), {"libcuda.so.1"});
     library.load(inject, "mock_fail");
     library.load(set, "mock_set");
     library.load(count, "mock_count");
@@ -26,8 +28,6 @@ class MockGpuTest : public testing::Test {
     EXPECT_EQ(count("misuses"), 0);
     EXPECT_EQ(count("cuCtxPushCurrent_v2"), count("cuCtxPopCurrent_v2"));
   }
-
-  static Folders folders() { return {own_binary().parent_path() / "../tests/mock_cuda"}; }
 
   void (*inject)(const char* function, int status, int skipped) = nullptr;
   void (*set)(const char* setting, int64_t value) = nullptr;

@@ -65,7 +65,7 @@ class CudaRoutines : public MockGpuTest {
     }
   }
 
-  const std::shared_ptr<const gpu::Driver> driver_ = make_driver(folders(), 0);
+  const std::shared_ptr<const gpu::Driver> driver_ = make_driver(mock_folders(), 0);
   const std::unique_ptr<gpu::Queue> queue_ = driver_->make_queue();
 };
 
