@@ -54,8 +54,12 @@ format: venv
 bench: python bench-venv
 	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m bench $(ARGS)
 
+# ARGS are for one driver, by default the first. One that fails doesn't stop the rest.
+DRIVER ?= networks $(if $(ARGS),,coreml_models coreml_tests 'coreml_tests --suite torch')
 conformance: python bench-venv
-	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.networks $(ARGS)
+	status=0; for driver in $(DRIVER); do \
+	  $(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.$$driver $(ARGS) || status=1; \
+	done; exit $$status
 
 configure: venv
 	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON -DPIPPIN_BUILD_PYTHON=ON \

@@ -12,7 +12,8 @@ import pippin.coreml
 from conformance.coreml_tests import check, harness, record, report
 from conformance.coreml_tests.corpus import Case, Corpus, Kind
 
-# The share of the cases that predict which must pass, at each precision.
+# The share of the cases that predict which must pass, or have fp16 data and be within
+# `check.TIGHT`, at each precision.
 REQUIRED = {"ops": 0.99, "torch": 0.97}
 # coremltools imports these if it can. That takes seconds, and replaying needs none of them.
 FRAMEWORKS = "torch", "torchvision", "transformers", "sklearn", "scipy"
@@ -75,7 +76,8 @@ def main() -> int:
                     corpus.unpack(case, args.save)
 
     def is_enough(precision: str) -> bool:
-        passes = [not v.failure for case, v in verdicts.items() if case.precision == precision]
+        own = [verdict for case, verdict in verdicts.items() if case.precision == precision]
+        passes = [not verdict.failure or bool(verdict.is_tight) for verdict in own]
         return sum(passes) >= REQUIRED[args.suite] * len(passes)
 
     return 0 if verdicts and is_enough("fp32") and is_enough("fp16") else 1

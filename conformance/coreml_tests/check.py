@@ -14,15 +14,15 @@ from conformance.coreml_tests import harness
 from conformance.coreml_tests.corpus import Case, Corpus, Prediction
 from conformance.coreml_tests.isolation import Died, isolated
 
-# coremltools lets an fp16 result be off by 0.5 plus 5%, which hides most mistakes. This is ten
-# times fp16's rounding error.
+# For fp16 data, ten times their spacing. coremltools allows them 0.5 plus 5%, which hides most
+# mistakes, or in an fp32 case 1e-4, which is less than their rounding error.
 TIGHT = 1e-2
 
 
 @dataclass(frozen=True)
 class Verdict:
     failure: str = ""
-    is_tight: bool | None = None  # Known only for an fp16 case that was replayed and passed.
+    is_tight: bool | None = None  # Known only for a replayed case with fp16 data.
 
 
 def load(prediction: Prediction) -> Any:
@@ -36,24 +36,21 @@ def replay(suite: str, cases: list[Case]) -> Iterator[tuple[Case, Verdict]]:
     compare = importlib.import_module("coremltools.converters.mil.testing_utils").compare_backend
     corpus = functools.cache(lambda: Corpus(suite))
 
-    def passes_tightly(model: Any, inputs: dict[str, Any], comparison: dict[str, Any]) -> bool:
+    def failure_of(runs: list[tuple[Any, Prediction]], **overrides: Any) -> str:
         try:
-            compare(model, inputs, **{**comparison, "dtype": "fp32", "atol": TIGHT, "rtol": TIGHT})
-        except AssertionError:
-            return False
-        return True
+            for model, prediction in runs:
+                for comparison in prediction.comparisons:
+                    compare(model, dict(prediction.inputs), **comparison | overrides)
+        except Exception as error:  # noqa: BLE001
+            return harness.describe(error)
+        return ""
 
     def judge(case: Case) -> Verdict:
-        is_tight = True if case.precision == "fp16" else None
-        try:
-            for prediction in corpus().predictions(case):
-                model = load(prediction)
-                for comparison in prediction.comparisons:
-                    compare(model, dict(prediction.inputs), **comparison)
-                    is_tight = is_tight and passes_tightly(model, prediction.inputs, comparison)
-        except Exception as error:  # noqa: BLE001
-            return Verdict(harness.describe(error))
-        return Verdict(is_tight=is_tight)
+        runs = [(load(prediction), prediction) for prediction in corpus().predictions(case)]
+        if not case.has_fp16_data:
+            return Verdict(failure_of(runs))
+        # For the dtype "fp32", coremltools takes the tolerances as they are given.
+        return Verdict(failure_of(runs), not failure_of(runs, dtype="fp32", atol=TIGHT, rtol=TIGHT))
 
     for case, result in isolated(judge, cases):
         yield case, Verdict(result.cause) if isinstance(result, Died) else result

@@ -35,6 +35,11 @@ class Case:
         return self.name.partition("[")[0]
 
     @property
+    def has_fp16_data(self) -> bool:
+        """A case that is converted in fp32 may still have fp16 inputs, weights or results."""
+        return self.precision == "fp16" or bool(re.search("float16|fp16", self.parameters))
+
+    @property
     def predicts(self) -> bool:
         return self.kind in (Kind.RECORDED, Kind.LIVE)
 
@@ -85,7 +90,7 @@ class Corpus:
         for index, prediction in enumerate(self.predictions(case)):
             stem = re.sub(r"\W+", "_", case.name) + str(index)
             prediction.write_package(folder / f"{stem}.mlpackage")
-            expected = {}
+            expected: dict[str, Any] = {}
             for comparison in prediction.comparisons:
                 expected |= comparison["expected_outputs"]
             np.savez(folder / f"{stem}.inputs.npz", **prediction.inputs)

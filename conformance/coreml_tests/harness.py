@@ -19,6 +19,8 @@ from typing import Any
 import numpy as np
 import pytest
 
+from conformance import torchscript
+
 PACKAGES = {
     "ops": "coremltools.converters.mil.mil.ops.tests",
     "torch": "coremltools.converters.mil.frontend.torch.test",
@@ -96,9 +98,10 @@ class _Plugin:
     body: Callable[[list[Test]], None]
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            reason = str(report.longrepr).splitlines()[-1]
-            print(f"cannot collect {report.nodeid}: {reason}", file=sys.stderr)
+        if report.failed:
+            sys.exit(f"error: cannot collect {report.nodeid}\n{report.longrepr}")
+        if report.skipped:
+            print(f"note: coremltools skips all of {report.nodeid}", file=sys.stderr)
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         # Parameters may print as addresses or random numbers, so a case goes by its position.
@@ -139,6 +142,7 @@ def with_tests(suite: str, selected: Sequence[str], body: Callable[[list[Test]],
     options = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root.parents[2]}"]
     options += ["--assert=plain", "--capture=no", *(f"-pno:{plugin}" for plugin in unused)]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    torchscript.restore()
     gc.disable()
     status = pytest.main(
         options + [f"{root}/{part}" for part in selected or [""]], [_Plugin(root, body)]

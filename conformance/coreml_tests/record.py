@@ -26,7 +26,11 @@ SEED = 0
 
 
 class NeedsRuntime(Exception):
-    pass
+    """Ends a test that cannot be recorded."""
+
+
+class NotAProgram(Exception):
+    """Ends a test that predicts with the older NeuralNetwork format."""
 
 
 @dataclass
@@ -121,14 +125,10 @@ class Recorder:
             self._assert_equal(actual, desired, *others, **keywords)
 
 
-class NotAProgram(Exception):
-    pass
-
-
 def _in_order(suite: str, tests: list[harness.Test]) -> list[harness.Test]:
     if suite == "torch":
         return random.Random(SEED).sample(tests, len(tests))
-    # Every function's first case, then every second one: a partial corpus already has every op.
+    # The functions take turns, with fp32 ahead, so that a partial corpus already has every op.
     order = random.Random(SEED).sample(tests, len(tests))
     seen = Counter[str]()
     rank = {}

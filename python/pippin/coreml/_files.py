@@ -77,7 +77,7 @@ def _blob_names(message: Any) -> Iterator[str]:
         if hasattr(value, "ListFields"):
             children = [value]
         elif field.message_type:
-            children = value.values() if isinstance(value, Mapping) else value
+            children = list(value.values()) if isinstance(value, Mapping) else value
         else:
             continue
         for child in children:
