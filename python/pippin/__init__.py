@@ -89,7 +89,7 @@ from pippin._elementwise import (
     where,
 )
 from pippin._function import Function, compile
-from pippin._model import Model, TensorSpec, load
+from pippin._model import Model, Placement, Plan, TensorSpec, load
 from pippin._reductions import all, any, matmul, max, mean, min, prod, std, sum, var
 from pippin._shapes import (
     arange,
@@ -119,6 +119,8 @@ __all__ = [
     "Error",
     "Function",
     "Model",
+    "Placement",
+    "Plan",
     "TensorSpec",
     "abs",
     "acos",

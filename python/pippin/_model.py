@@ -23,6 +23,28 @@ class TensorSpec:
     is_optional: bool = field(default=False, repr=False)
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Where one op of the source model runs, and why. A constant has no device and no cost."""
+
+    operator: str
+    name: str
+    preferred: str | None
+    supported: list[str]
+    estimated_cost: float | None
+    kernel: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A `Placement` for each source op, in order. Their costs are shares that sum to 1."""
+
+    placement: list[Placement]
+    estimated_ms: float
+    notes: list[str]
+
+
 class Model:
     """A compiled model, as `load` returns it. Many threads may run it at once."""
 
@@ -56,6 +78,23 @@ class Model:
     def labels(self) -> tuple[str, ...] | None:
         """A classifier's classes, in the order of its scores. `None` for any other model."""
         return self._labels
+
+    def plan(self) -> Plan:
+        """The first call on a machine measures the devices' rates, which takes a moment."""
+        rows, seconds, notes = _core.plan(self._compiled)
+        placement = [
+            Placement(
+                op,
+                name,
+                device or None,
+                supported,
+                cost if device else None,
+                kernel or None,
+                why or None,
+            )
+            for op, name, device, supported, cost, kernel, why in rows
+        ]
+        return Plan(placement, seconds * 1000, notes)
 
     def new_state(self) -> dict[str, NDArray[Any]]:
         """An array of zeros for each of `states`, by name."""
@@ -109,6 +148,7 @@ def load(
     precision: str | None = None,
     threads: int | None = None,
     function: str | None = None,
+    pins: Mapping[str, str] | None = None,
 ) -> Model:
     """Loads and compiles a Core ML package or an ONNX file, or the bytes of an ONNX model.
 
@@ -116,12 +156,17 @@ def load(
     lives.
 
     Args:
-        devices: "auto", "cpu", "reference", or one of Core ML's compute units, such as "CPU_ONLY".
+        devices: "auto"; a list to choose among by cost, such as "cuda,cpu"; one name, which runs
+            everything or fails; or one of Core ML's compute units, such as "CPU_ONLY".
         precision: "auto", "f32" or "declared".
         threads: by default, one for each physical core that this process may use.
         function: which function of a multifunction package.
+        pins: a device for the ops whose name or type matches a pattern, in which `*` stands for
+            any text. The first that matches counts.
     """
-    options = make_options(devices=devices, precision=precision, threads=threads, function=function)
+    options = make_options(
+        devices=devices, precision=precision, threads=threads, function=function, pins=pins
+    )
     if isinstance(model, str | os.PathLike):
         return Model(_core.load_file(os.fsencode(model), options))
     if isinstance(model, bytes | bytearray | memoryview):

@@ -1,5 +1,6 @@
 """The options that every way of compiling a model takes."""
 
+from collections.abc import Mapping
 from numbers import Integral
 
 from pippin import _core
@@ -9,7 +10,12 @@ _LARGEST_INT = 2**31 - 1
 
 
 def make_options(
-    *, devices: str | None, precision: str | None, threads: int | None, function: str | None
+    *,
+    devices: str | None,
+    precision: str | None,
+    threads: int | None,
+    function: str | None,
+    pins: Mapping[str, str] | None = None,
 ) -> _core.Options:
     """Checks the options' types, and leaves their values to the runtime. `None` is the default."""
     for name, value in ("devices", devices), ("precision", precision), ("function", function):
@@ -17,4 +23,9 @@ def make_options(
             raise Error(f"{name} must be a str, not {value!r}")
     if threads is not None and not (isinstance(threads, Integral) and 0 <= threads <= _LARGEST_INT):
         raise Error(f"threads must be a count, not {threads!r}")
-    return _core.Options(devices or "", precision or "", int(threads or 0), function or "")
+    pins = {} if pins is None else pins
+    if not (isinstance(pins, Mapping) and all(isinstance(s, str) for s in (*pins, *pins.values()))):
+        raise Error(f"pins must map patterns to devices, not {pins!r}")
+    return _core.Options(
+        devices or "", precision or "", int(threads or 0), function or "", list(pins.items())
+    )

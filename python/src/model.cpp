@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -112,8 +113,10 @@ std::optional<std::vector<std::string>> labels(const Model& model) {
 
 /// An empty string, or no threads, leaves an option to its default.
 Options make_options(const std::string& devices, const std::string& precision, int threads,
-                     const std::string& function) {
+                     const std::string& function,
+                     const std::vector<std::pair<std::string, std::string>>& pins) {
   Options options{.devices = devices, .threads = threads, .function = function};
+  for (const auto& [pattern, device] : pins) options.pins.push_back({pattern, device});
   if (!precision.empty()) options.precision = parse_precision(precision);
   return options;
 }

@@ -35,6 +35,7 @@ void bind(nb::module_& module) {
   import_numpy();
   bind_error(module);
   bind_model(module);
+  bind_plan(module);
   bind_traced(module);
   bind_function(module);
   module.def("isa", isa);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/devices.h"
 #include "api/specialise.h"
 #include "api/trace_cache.h"
 #include "ir/complexity.h"
@@ -10,12 +11,27 @@ namespace pippin {
 namespace {
 
 /// "rows: max, subtract, exp, sum, divide", with the ops in the user's words and each named once.
-std::string description_of(const Step& step) {
+std::string description_of(std::string_view kernel, const Origins& origins) {
   std::vector<std::string> ops;
-  for (const auto& origin : step.origins ? *step.origins : Origins()) {
+  for (const auto& origin : origins) {
     if (std::ranges::count(ops, origin->type) == 0) ops.push_back(origin->type);
   }
-  return ops.empty() ? std::string(step.kernel) : text("{}: {}", step.kernel, joined(ops));
+  return ops.empty() ? std::string(kernel) : text("{}: {}", kernel, joined(ops));
+}
+
+Options options_for_tracing(Options options) {
+  check(options.function.empty(), "only a Core ML package has functions to choose from");
+  if (options.precision.value_or(Precision::declared) != Precision::declared) {
+    throw Error("a compiled function has no choice of precision", "convert arrays with astype");
+  }
+  options.precision = Precision::declared;
+  return options;
+}
+
+/// The GPU whose memory holds an argument, or -1.
+int gpu_of(const TracedCall& call) {
+  const auto found = std::ranges::find(call.inputs, Memory::cuda, &TensorView::memory);
+  return found == call.inputs.end() ? -1 : found->device;
 }
 
 /// What an executable takes: a call's arguments, and then some sizes.
@@ -44,44 +60,52 @@ void CompiledTrace::run(const TracedCall& call, std::span<const TensorView> resu
 
 std::vector<std::string> CompiledTrace::kernels(const TracedCall& call) const {
   if (!executable) return {};
+  std::vector<std::string> descriptions;
+  const Program::Stage* stage = executable->program.only_stage();
+  if (!stage) {
+    for (const Program::Stage& part : executable->program.rounds()[0].stages) {
+      for (const KernelInfo& kernel : part.compiled->kernels())
+        descriptions.push_back(description_of(kernel.name, kernel.origins));
+    }
+    return descriptions;
+  }
+
   const Inputs inputs(call, sizes);
   std::vector<TensorView> results;  // A schedule doesn't depend on addresses.
   for (const Extents& shape : executable->output_shapes(inputs.views)) {
     results.emplace_back(nullptr, executable->outputs[results.size()].dtype, shape);
   }
-  const CompiledGraph& compiled = *executable->program.rounds()[0].stage.compiled;
-  const Schedule schedule = compiled.bind({call.sizes, inputs.views, results, {}});
-  std::vector<std::string> descriptions;
-  for (const Step& step : schedule.steps) descriptions.push_back(description_of(step));
+  const Schedule schedule = stage->compiled->bind({call.sizes, inputs.views, results, {}});
+  for (const Step& step : schedule.steps)
+    descriptions.push_back(description_of(step.kernel, step.origins ? *step.origins : Origins()));
   return descriptions;
 }
 
-TraceCache::TraceCache(const Options& options) : settings_(options) {
-  check(options.function.empty(), "only a Core ML package has functions to choose from");
-  if (options.precision.value_or(Precision::declared) != Precision::declared) {
-    throw Error("a compiled function has no choice of precision", "convert arrays with astype");
-  }
-  settings_.compile.precision = Precision::declared;
-}
+TraceCache::TraceCache(const Options& options) : settings_(options_for_tracing(options)) {}
 
 void TraceCache::compile(CompiledTrace& entry, const TracedCall& call) const {
   const Graph& graph = entry.trace->graph();
   if (graph.outputs().empty()) return;
   ImportedModel model{
       with_sizes_as_inputs(specialise(graph, call.sizes, entry.pinned), entry.sizes)};
+  // Work goes to its arguments, and otherwise to the device that suits the first call's sizes.
+  Targets targets = entry.gpu >= 0 && settings_.devices == "auto"
+                        ? choose_targets(text("cuda:{}", entry.gpu), {}, 1, Precision::declared)
+                        : settings_.targets;
+  targets.sizes.known = call.sizes;
   entry.executable =
-      std::make_unique<Executable>("", std::move(model), *settings_.device, settings_.compile);
+      std::make_unique<Executable>("", std::move(model), std::move(targets), settings_.compile);
 }
 
 std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
                                                       const Function::Body& body) {
-  CompiledTrace wanted;
+  CompiledTrace wanted{.gpu = gpu_of(call)};
   for (const auto& entry : call.sizes) wanted.is_one.push_back(entry.second == 1);
   {
     const std::lock_guard lock(mutex_);
     for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-      const bool is_alike =
-          (*entry)->is_one == wanted.is_one && std::ranges::includes(call.sizes, (*entry)->pinned);
+      const bool is_alike = (*entry)->gpu == wanted.gpu && (*entry)->is_one == wanted.is_one &&
+                            std::ranges::includes(call.sizes, (*entry)->pinned);
       if ((wanted.trace && !is_alike) || !(*entry)->trace->covers(call)) continue;
       if (is_alike) {
         entries_.splice(entries_.begin(), entries_, entry);
@@ -96,7 +120,9 @@ std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
     compile(wanted, call);
   } catch (const std::exception& error) {
     if (!is_too_complex(error)) throw;
-    wanted = {.trace = Trace::of(body, call, /*symbolic=*/false), .is_one = wanted.is_one};
+    wanted = {.trace = Trace::of(body, call, /*symbolic=*/false),
+              .is_one = wanted.is_one,
+              .gpu = wanted.gpu};
     compile(wanted, call);
   }
 

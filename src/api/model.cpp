@@ -10,7 +10,7 @@ namespace {
 Model load_with(const std::string& name, const Options& options, const auto& import) {
   const Settings settings(options);
   return within(name, [&] {
-    return Model(std::make_shared<Executable>(name, import(), *settings.device, settings.compile));
+    return Model(std::make_shared<Executable>(name, import(), settings.targets, settings.compile));
   });
 }
 

@@ -1,12 +1,11 @@
 #include "api/options.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 
+#include "api/devices.h"
 #include "base/thread_pool.h"
-#include "devices/cpu/cpu_device.h"
-#include "devices/reference/reference_device.h"
+#include "devices/cpu/kernel_set.h"
 
 namespace pippin {
 namespace {
@@ -14,6 +13,21 @@ namespace {
 std::string_view environment(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
+}
+
+std::string devices_of(const Options& options) {
+  const std::string_view setting =
+      options.devices.empty() ? environment("PIPPIN_DEVICES") : options.devices;
+  return std::string(setting.empty() ? "auto" : setting);
+}
+
+}  // namespace
+
+Precision precision_of(const Options& options) {
+  if (options.precision) return *options.precision;
+  const std::string_view setting = environment("PIPPIN_PRECISION");
+  if (setting.empty()) return Precision::automatic;
+  return within("PIPPIN_PRECISION", [&] { return parse_precision(setting); });
 }
 
 int thread_count(int requested) {
@@ -29,20 +43,6 @@ int thread_count(int requested) {
   return requested == 0 ? default_thread_count() : requested;
 }
 
-/// The list of built-in devices.
-std::unique_ptr<Device> make_device(std::string_view name, int threads) {
-  // Core ML's compute units are a choice among the devices that there are.
-  constexpr std::array kCpuNames = {"",         "auto",        "cpu",       "ALL",
-                                    "CPU_ONLY", "CPU_AND_GPU", "CPU_AND_NE"};
-  if (std::find(kCpuNames.begin(), kCpuNames.end(), name) != kCpuNames.end()) {
-    return make_cpu_device(cpu::best_kernels(), threads);
-  }
-  if (name == "reference") return make_reference_device();
-  throw Error(text("there is no device \"{}\"", name), "the devices are cpu and reference");
-}
-
-}  // namespace
-
 Precision parse_precision(std::string_view name) {
   if (name == "auto") return Precision::automatic;
   if (name == "f32") return Precision::f32;
@@ -51,15 +51,10 @@ Precision parse_precision(std::string_view name) {
 }
 
 Settings::Settings(const Options& options)
-    : device(make_device(options.devices.empty() ? environment("PIPPIN_DEVICES") : options.devices,
-                         thread_count(options.threads))) {
-  const std::string_view precision = environment("PIPPIN_PRECISION");
-  if (options.precision) {
-    compile.precision = *options.precision;
-  } else if (!precision.empty()) {
-    compile.precision = within("PIPPIN_PRECISION", [&] { return parse_precision(precision); });
-  }
-}
+    : devices(devices_of(options)),
+      compile{precision_of(options)},
+      targets(choose_targets(devices, options.pins, thread_count(options.threads),
+                             compile.precision)) {}
 
 std::string_view isa() { return cpu::best_kernels().name; }
 

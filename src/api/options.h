@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "pippin/model.h"
@@ -12,8 +11,13 @@ namespace pippin {
 struct Settings {
   explicit Settings(const Options& options);
 
-  std::unique_ptr<Device> device;
+  std::string devices;
   CompileOptions compile;
+  Targets targets;
 };
+
+Precision precision_of(const Options& options);
+/// 0 stands for the default.
+int thread_count(int requested);
 
 }  // namespace pippin

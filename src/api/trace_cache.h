@@ -25,6 +25,8 @@ struct CompiledTrace {
   std::vector<bool> is_one;
   /// The sizes that are the same in all of those calls.
   Bindings pinned;
+  /// The GPU that holds their arguments, or -1.
+  int gpu = -1;
 };
 
 /// The recent traces of one function, compiled. Safe to use from many threads.

@@ -15,6 +15,8 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
+constexpr const char* kDevicesHelp =
+    "auto, one device, a list such as cuda,cpu, or Core ML's compute units";
 
 void print_error(const std::exception& error) { std::cerr << "error: " << error.what() << '\n'; }
 
@@ -75,9 +77,23 @@ void add_model(CLI::App& command, std::filesystem::path& model, Options& options
              set(options.function));
 }
 
-void add_compile_options(CLI::App& command, Options& options) {
+Pin parse_pin(const std::string& word) {
+  const size_t equals = word.rfind('=');
+  check(equals != std::string::npos, "expected PATTERN=DEVICE, but found \"{}\"", word);
+  return {word.substr(0, equals), word.substr(equals + 1)};
+}
+
+void add_precision(CLI::App& command, Options& options) {
   add_option(command, "--precision", "NAME", "auto, f32 or declared",
              [&options](const std::string& name) { options.precision = parse_precision(name); });
+}
+
+void add_compile_options(CLI::App& command, Options& options) {
+  repeatable(
+      add_option(command, "--pin", "PATTERN=DEVICE",
+                 "Run there the ops whose name or type matches; * is any text",
+                 [&options](const std::string& word) { options.pins.push_back(parse_pin(word)); }));
+  add_precision(command, options);
   add_option(command, "--threads", "COUNT", "By default, one for each physical core",
              set_count(options.threads, 0));
 }
@@ -96,7 +112,7 @@ void add_run(CLI::App& app) {
              set(request->output));
   add_option(command, "--top", "COUNT", "How many of a classifier's labels to print",
              set_count(request->top, 1));
-  add_option(command, "--devices", "NAME", "auto, cpu or reference", set(request->options.devices));
+  add_option(command, "--devices", "NAME", kDevicesHelp, set(request->options.devices));
   add_compile_options(command, request->options);
   print_report_of(command, [request] {
     RunReport report = run_model(*request);
@@ -129,7 +145,7 @@ void add_bench(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("bench", "Time a model, on given or random inputs");
   const auto request = std::make_shared<BenchmarkRequest>();
   add_timing(command, *request);
-  repeatable(add_option(command, "--devices", "NAME", "auto, cpu or reference; a trial for each",
+  repeatable(add_option(command, "--devices", "NAME", text("{}; a trial for each", kDevicesHelp),
                         append(request->devices)));
   print_report_of(command, [request] { return benchmark(*request, print_progress); });
 }
@@ -138,9 +154,38 @@ void add_profile(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("profile", "Time each kernel and source op of a model");
   const auto request = std::make_shared<ProfileRequest>();
   add_timing(command, *request);
-  add_option(command, "--devices", "NAME", "auto, cpu or reference", set(request->options.devices));
+  add_option(command, "--devices", "NAME", kDevicesHelp, set(request->options.devices));
   add_option(command, "--trace", "FILE", "Save a trace for Perfetto", set(request->trace));
   print_report_of(command, [request] { return profile(*request); });
+}
+
+void add_plan(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("plan", "Show each op's device, cost and kernel, and why");
+  const auto model = std::make_shared<std::filesystem::path>();
+  const auto options = std::make_shared<Options>();
+  add_model(command, *model, *options);
+  add_option(command, "--devices", "NAME", kDevicesHelp, set(options->devices));
+  add_compile_options(command, *options);
+  print_report_of(command, [model, options] { return plan_model(*model, *options); });
+}
+
+void add_kernels(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("kernels", "Print the source that a GPU would build");
+  const auto model = std::make_shared<std::filesystem::path>();
+  const auto options = std::make_shared<Options>();
+  const auto dialect = std::make_shared<gpu::Dialect>();
+  add_model(command, *model, *options);
+  add_option(command, "--dialect", "NAME", "cuda or opencl", [dialect](const std::string& name) {
+    *dialect = parse_dialect(name);
+  })->required();
+  add_precision(command, *options);
+  print_report_of(command, [=] { return kernel_sources(*model, *dialect, *options); });
+}
+
+void add_devices(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("devices", "List the devices, and why any is absent");
+  print_report_of(command, [] { return DeviceReport(); });
 }
 
 int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
@@ -162,7 +207,10 @@ int run_command_line(int argc, char** argv) {
   add_run(app);
   add_inspect(app);
   add_bench(app);
+  add_plan(app);
   add_profile(app);
+  add_kernels(app);
+  add_devices(app);
   try {
     app.parse(argc, argv);
     return 0;

@@ -4,8 +4,6 @@
 
 #include "ir/verifier.h"
 #include "ops/control.h"
-#include "passes/passes.h"
-#include "passes/rewrite.h"
 #include "runtime/arguments.h"
 #include "runtime/session.h"
 
@@ -57,33 +55,54 @@ Origins source_ops_of(const Graph& graph) {
   return describe_kernel({}, std::move(nodes)).origins;
 }
 
-Program compile(const Graph& whole, const Device& device, CompileOptions options) {
-  verify(whole);
-  const bool rounds_each_op = options.precision == Precision::declared;
-  const auto prepare = [&](const Graph& source) {
-    Graph graph =
-        rounds_each_op ? rewrite(source, [](Value) { return Value(); }) : drop_marks(source);
-    if (options.optimise) graph = simplify(std::move(graph));
-    if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
-    graph = expand(std::move(graph), [&](Value node) { return device.supports(node); });
-    if (options.optimise) graph = simplify(std::move(graph));
-    if (&source == &whole) verify(graph);
-    return graph;
-  };
-  return {whole, device, options.precision, prepare};
+/// A flexible input is taken to have its usual shape, or failing that a batch of one.
+Targets with_typical_sizes(Targets targets, const ImportedModel& model) {
+  for (const Value input : model.graph.inputs()) {
+    const auto traits = model.input_traits.find(input.as<Input>()->name);
+    const Extents usual =
+        traits == model.input_traits.end() ? Extents() : traits->second.usual_shape;
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      const auto symbol = input.dim(axis).as_symbol();
+      if (symbol && std::ssize(usual) == input.rank()) {
+        targets.sizes.known.try_emplace(*symbol, usual[axis]);
+      } else if (symbol && axis == 0 && input.rank() > 1) {
+        targets.sizes.known.try_emplace(*symbol, 1);
+      }
+    }
+  }
+  return targets;
+}
+
+Program compile(const Graph& graph, const Origins& source_ops, const Targets& targets,
+                CompileOptions options) {
+  verify(graph);
+  for (const Pin& pin : targets.pins) {
+    if (std::ranges::any_of(source_ops, [&](const auto& op) { return matches(pin, *op); }))
+      continue;
+    throw Error(text("the pin \"{}\" matches no op", pin.pattern),
+                "a plan lists the ops' types and names");
+  }
+  return {graph, targets, options};
 }
 
 }  // namespace
 
 Executable::Executable(std::string name, ImportedModel model, const Device& device,
                        CompileOptions options)
+    : Executable(std::move(name), std::move(model),
+                 Targets{{std::shared_ptr<const Device>(&device, [](const Device*) {})}}, options) {
+}
+
+Executable::Executable(std::string name, ImportedModel model, Targets allowed,
+                       CompileOptions options)
     : name(std::move(name)),
-      device(device.name()),
+      targets(with_typical_sizes(std::move(allowed), model)),
+      precision(options.precision),
       input_traits(std::move(model.input_traits)),
       metadata(std::move(model.metadata)),
       classes(std::move(model.classes)),
       source_ops(source_ops_of(model.graph)),
-      program(compile(model.graph, device, options)) {
+      program(compile(model.graph, source_ops, targets, options)) {
   const Graph& graph = program.graph();
   const Symbols known = input_symbols(graph);
   for (const Value input : graph.inputs()) {

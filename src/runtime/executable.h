@@ -14,21 +14,18 @@ namespace pippin {
 
 class Session;
 
-struct CompileOptions {
-  Precision precision = Precision::automatic;
-  /// Off, the device gets the graph as it was imported. Tests compare the two.
-  bool optimise = true;
-};
-
-/// A model that has been through the passes and a device: what a `Model` shares.
+/// A model that has been through the passes and its devices: what a `Model` shares.
 class Executable {
  public:
   /// `name` starts every error of a run, and may be empty.
+  Executable(std::string name, ImportedModel model, Targets allowed, CompileOptions options);
+  /// On one device, which is borrowed: only a plan needs it afterwards.
   Executable(std::string name, ImportedModel model, const Device& device, CompileOptions options);
   ~Executable();
 
   std::string name;
-  std::string device;
+  Targets targets;
+  Precision precision;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::vector<TensorSpec> states;

@@ -16,9 +16,11 @@ Interpreter::Interpreter(const Program& program, std::span<const Held> inputs, B
   for (size_t i = 0; i < inputs.size(); ++i) hold(program.graph().inputs()[i], inputs[i]);
   for (const Program::Round& round : program.rounds()) {
     for (const Requirement& requirement : round.requirements) requirement.enforce(sizes_);
-    if (round.controls.empty()) break;
-    const std::vector<Held> results = this->run_stage(round.stage);
-    for (size_t i = 0; i < results.size(); ++i) hold(round.stage.writes[i], results[i]);
+    for (const Program::Stage& stage : round.stages) {
+      if (&stage == &program.last_stage()) break;
+      const std::vector<Held> results = this->run_stage(stage);
+      for (size_t i = 0; i < results.size(); ++i) hold(stage.writes[i], results[i]);
+    }
     for (const Program::Control& control : round.controls) {
       within(describe(control.node->origins), [&] { run_control(control); });
     }
@@ -26,7 +28,7 @@ Interpreter::Interpreter(const Program& program, std::span<const Held> inputs, B
 }
 
 void Interpreter::finish(std::span<const TensorView> outputs) {
-  run_stage(program_.rounds().back().stage, outputs);
+  run_stage(program_.last_stage(), outputs);
 }
 
 void Interpreter::hold(Value value, const Held& held) {
@@ -66,8 +68,7 @@ std::vector<Interpreter::Held> Interpreter::run_stage(const Program::Stage& stag
 
 std::vector<Interpreter::Held> Interpreter::call(const Program& subprogram,
                                                  std::span<const Held> inputs) const {
-  return Interpreter(subprogram, inputs, sizes_, run_stage_)
-      .run_stage(subprogram.rounds().back().stage);
+  return Interpreter(subprogram, inputs, sizes_, run_stage_).run_stage(subprogram.last_stage());
 }
 
 void Interpreter::run_control(const Program::Control& control) {

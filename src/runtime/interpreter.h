@@ -25,13 +25,13 @@ class Interpreter {
     Tensor owner;
   };
 
-  /// Runs every round but the last, after which all sizes are known. `sizes` has the symbols of the
+  /// Runs every stage but the last, after which all sizes are known. `sizes` has the symbols of the
   /// graphs around this one.
   Interpreter(const Program& program, std::span<const Held> inputs, Bindings sizes,
               const StageRunner& run_stage);
 
   const Bindings& sizes() const { return sizes_; }
-  /// Runs the last round, into the caller's buffers.
+  /// Runs the last stage, into the caller's buffers.
   void finish(std::span<const TensorView> outputs);
 
  private:

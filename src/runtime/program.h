@@ -1,18 +1,24 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/partition.h"
 
 namespace pippin {
 
-/// A graph, cut at its control ops into stages that a device has compiled. Most graphs have no such
-/// op, and are one stage. Immutable.
+struct CompileOptions {
+  Precision precision = Precision::automatic;
+  /// Off, the device gets the graph as it was imported. Tests compare the two.
+  bool optimise = true;
+};
+
+/// A graph, cut into stages at its control ops and wherever it changes device. Most graphs are one
+/// stage. Immutable.
 class Program {
  public:
   struct Stage {
+    size_t device = 0;                              ///< Its place among the targets.
     std::unique_ptr<const CompiledGraph> compiled;  ///< Null if it has nothing to compute.
     /// The program's values that are its inputs and its outputs.
     std::vector<Value> reads;
@@ -30,25 +36,29 @@ class Program {
   /// What can be done with the sizes that earlier rounds have found, in this order.
   struct Round {
     std::vector<Requirement> requirements;
-    Stage stage;
+    std::vector<Stage> stages;
     std::vector<Control> controls;
   };
 
-  /// Makes a graph or a subgraph ready for the device.
-  using Preparation = std::function<Graph(const Graph&)>;
-
   /// `outer` has the symbols of the graphs around a subgraph.
-  Program(const Graph& source, const Device& device, Precision precision,
-          const Preparation& prepare, const Symbols& outer = {});
+  Program(const Graph& source, const Targets& targets, CompileOptions options,
+          const Symbols& outer = {});
 
+  /// The graph as it was placed, with its composites whole.
   const Graph& graph() const { return graph_; }
-  /// The last has no controls. Its stage reads the graph's inputs first, and writes its outputs.
+  const Partition& placement() const { return placement_; }
+  /// The last has no controls.
   const std::vector<Round>& rounds() const { return rounds_; }
-  /// Those of every stage and subprogram, and one for each control op.
-  std::vector<KernelInfo> kernels() const;
+  /// It writes the graph's outputs.
+  const Stage& last_stage() const { return rounds_.back().stages.back(); }
+  /// Null if there are several. An only stage reads the graph's inputs.
+  const Stage* only_stage() const {
+    return rounds_.size() == 1 && rounds_[0].stages.size() == 1 ? &last_stage() : nullptr;
+  }
 
  private:
   Graph graph_;
+  Partition placement_;
   std::vector<Round> rounds_;
 };
 

@@ -86,7 +86,7 @@ void Session::execute(const Schedule& schedule, const Arguments& call) {
 }
 
 void Session::run_whole(const Arguments& call) {
-  execute(schedule_for(executable_.program.rounds()[0].stage, call, nullptr), call);
+  execute(schedule_for(executable_.program.last_stage(), call, nullptr), call);
 }
 
 /// `outputs_for` says where the results go, once their sizes are known.
@@ -108,7 +108,7 @@ void Session::run_in_stages(std::span<const TensorView> inputs, const Destinatio
 void Session::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                   const StepRunner& runner) {
   within(executable_.name, [&] {
-    if (executable_.program.rounds().size() == 1) return run_whole({inputs, outputs, runner});
+    if (executable_.program.only_stage()) return run_whole({inputs, outputs, runner});
     run_in_stages(inputs, [&](const Bindings&) { return outputs; }, runner);
   });
 }
@@ -125,8 +125,7 @@ std::vector<Tensor> Session::run(std::span<const TensorView> inputs, const StepR
     return outputs;
   };
   within(executable_.name, [&] {
-    if (executable_.program.rounds().size() > 1)
-      return run_in_stages(inputs, allocate_outputs, runner);
+    if (!executable_.program.only_stage()) return run_in_stages(inputs, allocate_outputs, runner);
     run_whole({inputs, allocate_outputs(executable_.checked_sizes(inputs)), runner});
   });
   return results;

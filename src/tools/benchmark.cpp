@@ -39,7 +39,6 @@ BenchmarkReport benchmark(const BenchmarkRequest& request,
     const Stopwatch loading;
     const Model model = load(request.model, options);
     trial.load_s = loading.ms() / 1000;
-    trial.placement = plan_of(model);
 
     if (report.trials.empty()) inputs = request.make_inputs(model);
     const NamedViews views = views_of(inputs);
@@ -47,6 +46,7 @@ BenchmarkReport benchmark(const BenchmarkRequest& request,
     time_first_run(model, views, state, trial);
     trial.samples_ms = request.time_runs([&] { model.run(views, state); });
     trial.median_ms = median_of(trial.samples_ms);
+    trial.plan = model.plan();
     report.trials.push_back(std::move(trial));
   }
   for (const auto& [name, tensor] : inputs) report.input_shapes[name] = tensor.shape();

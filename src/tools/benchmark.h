@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "api/plan.h"
 #include "tools/timing.h"
 
 namespace pippin {
@@ -19,7 +18,7 @@ struct BenchmarkRequest : TimingRequest {
 struct Trial {
   std::string devices;
   double load_s = 0;
-  std::vector<PlanRow> placement;
+  Plan plan;
   /// The first run also binds the model to its inputs' shapes, so it is no sample.
   double first_ms = 0;
   std::vector<double> samples_ms;

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/sha256.h"
 #include "tools/reports.h"
 
 namespace pippin {
@@ -49,19 +50,31 @@ Json spec_json(const TensorSpec& spec) {
           {"pixels", or_null(name_of(spec.pixels))}};
 }
 
-Json placement_json(const PlanRow& row) {
+Json placement_json(const Placement& row) {
   return {{"operator", row.op},
           {"name", row.name},
           {"preferred", or_null(row.device)},
-          {"supported", row.device.empty() ? Json::array() : Json::array({row.device})},
-          {"estimated_cost", nullptr},
-          {"kernel", or_null(row.kernel)}};
+          {"supported", row.supported},
+          {"estimated_cost", row.device.empty() ? Json() : Json(row.cost)},
+          {"kernel", or_null(row.kernel)},
+          {"reason", or_null(row.reason)}};
+}
+
+Json device_json(const DeviceListing& device) {
+  const DeviceTraits& traits = device.traits;
+  return {{"name", device.name},
+          {"present", device.is_present},
+          {"auto", device.remark.empty()},
+          {"kind", device.is_present ? Json(name_of(traits.kind)) : Json()},
+          {"description", or_null(traits.description)},
+          {"memory_bytes", traits.memory_bytes > 0 ? Json(traits.memory_bytes) : Json()},
+          {"remark", or_null(device.remark)}};
 }
 
 Json trial_json(const Trial& trial) {
   return {{"compute_units", trial.devices},
           {"load_compile_s", trial.load_s},
-          {"placement", array_of(trial.placement, placement_json)},
+          {"placement", array_of(trial.plan.placement, placement_json)},
           {"first_predict_ms", trial.first_ms},
           {"samples_ms", trial.samples_ms},
           {"median_ms", trial.median_ms},
@@ -129,6 +142,25 @@ std::string as_json(const Profile& profile) {
        {"steps", array_of(profile.steps,
                           [&](const ProfiledStep& step) { return step_json(profile, step); })},
        {"ops", array_of(profile.ops, op_json)}});
+}
+
+std::string as_json(const PlanReport& report) {
+  return dump({{"package", report.model.string()},
+               {"estimated_ms", report.plan.seconds * 1000},
+               {"notes", report.plan.notes},
+               {"placement", array_of(report.plan.placement, placement_json)}});
+}
+
+std::string as_json(const DeviceReport& report) {
+  return dump({{"devices", array_of(report.devices, device_json)}});
+}
+
+std::string as_json(const KernelSources& report) {
+  const auto source_json = [](const gpu::Source& source) {
+    return Json{{"name", source.name}, {"sha256", sha256(source.text)}, {"source", source.text}};
+  };
+  return dump(
+      {{"package", report.model.string()}, {"sources", array_of(report.sources, source_json)}});
 }
 
 std::string as_trace(const Profile& profile) {

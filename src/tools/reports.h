@@ -7,6 +7,8 @@
 
 #include "tools/benchmark.h"
 #include "tools/inspection.h"
+#include "tools/kernel_sources.h"
+#include "tools/planning.h"
 #include "tools/profile.h"
 #include "tools/run.h"
 
@@ -16,12 +18,18 @@ std::string as_text(const RunReport& report);
 std::string as_text(const Inspection& inspection);
 std::string as_text(const BenchmarkReport& report);
 std::string as_text(const Profile& profile);
+std::string as_text(const PlanReport& report);
+std::string as_text(const DeviceReport& report);
+std::string as_text(const KernelSources& report);
 
 /// A number that isn't finite becomes null.
 std::string as_json(const RunReport& report);
 std::string as_json(const Inspection& inspection);
 std::string as_json(const BenchmarkReport& report);
 std::string as_json(const Profile& profile);
+std::string as_json(const PlanReport& report);
+std::string as_json(const DeviceReport& report);
+std::string as_json(const KernelSources& report);
 
 /// The last run, in the Trace Event format that Perfetto opens.
 std::string as_trace(const Profile& profile);

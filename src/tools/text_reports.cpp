@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/sha256.h"
 #include "base/strides.h"
 #include "tools/reports.h"
 #include "tools/table.h"
@@ -64,6 +65,32 @@ std::string counts_section(std::string_view title, const Counts& counts,
   return section(text("{} ({})", title, format(total)), table);
 }
 
+std::string percentage(double share) { return text("{:.1f}%", 100 * share); }
+
+/// The ops that run, totalled by one of their fields, dearest first.
+Table totals_by(const Plan& plan, std::string Placement::* field) {
+  std::map<std::string, std::pair<double, int>> totals;
+  for (const Placement& row : plan.placement) {
+    if ((row.*field).empty()) continue;
+    totals[row.*field].first += row.cost;
+    ++totals[row.*field].second;
+  }
+  std::vector<std::pair<std::string, std::pair<double, int>>> rows(totals.begin(), totals.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second; });
+  Table table("<>>");
+  for (const auto& [name, total] : rows) {
+    table.add({name, percentage(total.first),
+               text("{} op{}", total.second, total.second == 1 ? "" : "s")});
+  }
+  return table;
+}
+
+std::string notes_text(const Plan& plan) {
+  std::string lines;
+  for (const std::string& note : plan.notes) lines += text("note: {}\n", note);
+  return lines;
+}
+
 }  // namespace
 
 std::string as_text(const RunReport& report) {
@@ -95,15 +122,22 @@ std::string as_text(const Inspection& inspection) {
 std::string as_text(const BenchmarkReport& report) {
   Table inputs("<<");
   for (const auto& [name, shape] : report.input_shapes) inputs.add({name, to_string(shape)});
-  Table trials("<>>>>><");
-  trials.add({"devices", "load", "first run", "median", "fastest", "runs"});
+  Table trials("<>>>>><<");
+  trials.add({"devices", "load", "first run", "median", "fastest", "runs", "ran on"});
+  std::string notes;
   for (const Trial& trial : report.trials) {
+    std::set<std::string> used;
+    for (const Placement& row : trial.plan.placement) {
+      if (!row.device.empty()) used.insert(row.device);
+    }
+    notes += notes_text(trial.plan);
     trials.add({trial.devices, milliseconds(trial.load_s * 1000), milliseconds(trial.first_ms),
                 milliseconds(trial.median_ms), milliseconds(std::ranges::min(trial.samples_ms)),
-                std::to_string(trial.samples_ms.size()), trial.finite ? "" : "outputs not finite"});
+                std::to_string(trial.samples_ms.size()), joined(used),
+                trial.finite ? "" : "outputs not finite"});
   }
   return text("{} ({})\n", report.model.string(), report.isa) + section("Inputs", inputs) +
-         section("Trials", trials);
+         section("Trials", trials) + notes;
 }
 
 std::string as_text(const Profile& profile) {
@@ -133,6 +167,38 @@ std::string as_text(const Profile& profile) {
               profile.isa, milliseconds(profile.total_ms), profile.steps.size(), profile.runs) +
          section("By kernel", kernels) +
          section("Slowest source ops, with what is fused into them", ops);
+}
+
+std::string as_text(const PlanReport& report) {
+  const Plan& plan = report.plan;
+  Table ops("<<<<><<");
+  ops.add({"op", "name", "device", "supported", "cost", "kernel", "reason"});
+  for (const Placement& row : plan.placement) {
+    if (row.device.empty()) continue;
+    ops.add({row.op, row.name, row.device, joined(row.supported, ","), percentage(row.cost),
+             row.kernel.empty() ? "-" : row.kernel, row.reason});
+  }
+  return text("{}: about {} for each run\n", report.model.string(),
+              milliseconds(plan.seconds * 1000)) +
+         notes_text(plan) + section("By device", totals_by(plan, &Placement::device)) +
+         section("By kernel", totals_by(plan, &Placement::kernel)) + section("Source ops", ops);
+}
+
+std::string as_text(const DeviceReport& report) {
+  Table table("<<<");
+  for (const auto& [name, is_present, traits, remark] : report.devices) {
+    const std::string memory = traits.memory_bytes > 0 ? ", " + byte_size(traits.memory_bytes) : "";
+    table.add({name, is_present ? traits.description + memory : "absent", remark});
+  }
+  return table.lines();
+}
+
+std::string as_text(const KernelSources& report) {
+  std::string all;
+  for (const gpu::Source& source : report.sources) {
+    all += text("// {}, SHA-256 {}\n{}\n", source.name, sha256(source.text), source.text);
+  }
+  return all;
 }
 
 }  // namespace pippin

@@ -71,6 +71,52 @@ def test_a_project_outside_the_tree_runs_frames_without_allocating(prefix, examp
     assert numbers["class of the last frame"] == scores.argmax()
 
 
+def half_precision_block() -> bytes:
+    """Two dense layers with a norm between them, and a residual that passes over all."""
+    random = np.random.default_rng(0)
+    shapes = {"w": (32, 48), "b": (48,), "gain": (48,), "v": (32, 48)}
+    weights = {k: (random.standard_normal(s) / 4).astype(np.float16) for k, s in shapes.items()}
+    nodes = [
+        helper.make_node("MatMul", ["x", "w"], ["a"], "up"),
+        helper.make_node("Add", ["a", "b"], ["c"], "up_bias"),
+        helper.make_node("Relu", ["c"], ["d"], "up_relu"),
+        helper.make_node("LayerNormalization", ["d", "gain"], ["e"], "norm"),
+        helper.make_node("Tanh", ["e"], ["f"], "tanh"),
+        helper.make_node("Gemm", ["f", "v"], ["g"], "down", transB=1),
+        helper.make_node("Add", ["g", "x"], ["y"], "residual"),
+    ]
+    return models.serialise(
+        nodes, {"x": [5, 32]}, {"y": [5, 32], "e": [5, 48]}, np.float16, weights
+    )
+
+
+def test_a_device_from_outside_the_tree_shares_a_model(prefix, examples, tmp_path):
+    source = shutil.copytree(examples / "npu", tmp_path / "npu")
+    run("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", source / "build", "--parallel", "2")
+    npu = [source / "build/npu", models.saved(tmp_path / "block.onnx", half_precision_block())]
+
+    printed = run(*npu, "cpu", "up*", "npu", "down", "npu", "norm", "opencl")
+    assert dict(re.findall(r"^(\w+) on (\S+)", printed, re.MULTILINE)) == {
+        **dict.fromkeys(["up", "up_bias", "up_relu", "down"], "npu"),
+        "norm": "opencl:0",
+        "tanh": "cpu",
+        "residual": "cpu",
+    }
+    # Only the NPU rounds between ops, so no error at all would mean that it had not run.
+    assert 0 < float(printed.split("relative error: ")[1]) < 2e-3
+
+    for arguments, precision, message in [
+        (["npu"], "auto", "npu cannot run the whole model: has no "),
+        (["cpu", "up", "npu"], "f32", 'is pinned by "up" to npu: takes only f16'),
+    ]:
+        environment = os.environ | {"PIPPIN_PRECISION": precision}
+        refused = subprocess.run(
+            [*npu, *arguments], env=environment, capture_output=True, text=True
+        )
+        assert message in refused.stderr
+
+
 def test_pkg_config_finds_it_and_errors_cross_the_library(library, tmp_path):
     source = tmp_path / "main.cpp"
     source.write_text(
@@ -95,7 +141,10 @@ def test_pkg_config_finds_it_and_errors_cross_the_library(library, tmp_path):
 def test_the_library_exports_only_the_public_api(prefix, library):
     symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).splitlines()
     exported = {re.sub(r"^(typeinfo( name)?|vtable) for ", "", symbol) for symbol in symbols}
-    names = {re.match(r"(?:pippin::)?(?:nn::|detail::)?(\w+)", symbol)[1] for symbol in exported}
+    names = {
+        re.match(r"(?:pippin::)?(?:nn::|detail::|experimental::)?(\w+)", symbol)[1]
+        for symbol in exported
+    }
     headers = "".join(path.read_text() for path in prefix.rglob("*.h"))
     declared = set(
         re.findall(r"(?<!#define )PIPPIN_API [^({\n]*?(\w+)(?:[^\w\s(]*\(| \{| :)", headers)

@@ -68,7 +68,7 @@ TEST(Program, WorkWaitsForTheLastStage) {
       %y = slice(%e, axis=0, start=n + signed(start), size=size, step=1); output y = %y)"));
   const auto& rounds = model->program.rounds();
   ASSERT_EQ(rounds.size(), 2);
-  EXPECT_EQ(rounds[0].stage.writes.size(), 1);
+  EXPECT_EQ(rounds[0].stages[0].writes.size(), 1);
   for (const int64_t count : {1, 2, 1}) {
     EXPECT_TRUE(agree(model->run(views_of({list({5, 0, 0}), integer(count)})),
                       {list(std::vector<double>(count, 1))}));

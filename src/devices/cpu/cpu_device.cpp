@@ -1,5 +1,6 @@
 #include "devices/cpu/cpu_device.h"
 
+#include "base/processor.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/winograd.h"
@@ -116,6 +117,11 @@ class CpuDevice final : public Device {
   explicit CpuDevice(const Machine& machine) : machine_(machine) {}
 
   std::string_view name() const override { return "cpu"; }
+
+  DeviceTraits traits() const override {
+    return {.description = text("{}, {}, {} thread{}", processor_name(), machine_.kernels.name,
+                                machine_.threads, machine_.threads == 1 ? "" : "s")};
+  }
 
   /// Softmax, the norms and RoPE have no kernels of their own: decomposed, they fuse into one
   /// program with their neighbours.
