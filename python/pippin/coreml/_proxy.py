@@ -89,7 +89,7 @@ class ModelProxy:
         inputs = self._features.to_arrays(data)
         start = time.perf_counter_ns()
         try:
-            outputs = self._model.run(inputs, **({"state": state.arrays} if state else {}))
+            outputs = self._model.run(inputs, state=state.arrays if state else None)
         except Error as error:
             raise Error(f"{_PREDICTION_FAILED}: {error}") from None
         self._predict_ns = time.perf_counter_ns() - start
@@ -102,7 +102,7 @@ class ModelProxy:
         return results
 
     def newState(self) -> StateProxy:
-        return StateProxy(self._model.new_state())  # type: ignore[attr-defined]
+        return StateProxy(self._model.new_state())
 
     def get_compiled_model_path(self) -> str:
         """It is written on first use, since few programs want it and it copies the weights."""
@@ -151,5 +151,20 @@ class ModelProxy:
         asset = AssetProxy(_files.write_compiled(spec, blobs))
         weakref.finalize(asset, shutil.rmtree, asset.path, ignore_errors=True)
         return MLModelAsset(asset)
+
+    @classmethod
+    def get_model_structure(cls, path: str) -> Any:
+        return cls.get_compute_plan(path, "ALL").model_structure
+
+    @classmethod
+    def get_compute_plan(cls, path: str, compute_units: str) -> Any:
+        from coremltools.models.compute_plan import MLComputePlan
+
+        default = cls.settings.load(path, compute_units)
+
+        def load_function(name: str) -> Model:
+            return cls.settings.load(path, compute_units, name) if name else default
+
+        return MLComputePlan(_plan.PlanProxy(_files.read_spec(Path(path)), load_function))
 
     get_all_compute_devices = get_available_compute_devices = staticmethod(_plan.devices)
