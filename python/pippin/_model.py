@@ -109,10 +109,10 @@ class Model:
     ) -> dict[str, NDArray[Any]]:
         """Returns the outputs by name, in the model's order.
 
-        An input is a NumPy array or a DLPack object on the CPU, of the declared type, with any
-        strides. The outputs are new arrays, unless `out` has an array for each. Those may be
-        strided too, and may overlap the inputs. A stateful model needs a `state` from `new_state`,
-        whose arrays it updates in place.
+        An input is a NumPy array or a DLPack object, of the declared type, with any strides. The
+        outputs are new arrays, unless `out` has an array for each. Those may be strided too, and
+        may overlap the inputs. If an input is on a CUDA GPU, new outputs are DLPack objects there.
+        A stateful model needs a `state` from `new_state`, whose arrays it updates in place.
         """
         inputs = self._as_dict(inputs, "inputs", self._inputs)
         state = {} if state is None else self._as_dict(state, "state", self._states)

@@ -7,6 +7,7 @@
 #include <array>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "base/strides.h"
 
@@ -96,10 +97,19 @@ Array import_dlpack(nb::handle object, std::string_view purpose) {
   if (!nb::try_cast(object, array, /*convert=*/false) || !array.is_valid()) {
     fail("is a {} that DLPack does not lend for {}", nb::inst_name(object).c_str(), purpose);
   }
-  if (array.device_type() != nb::device::cpu::value) {
-    throw Error("is not in the CPU's memory", "copy it to the CPU first");
+  if (array.device_type() == nb::device::cuda::value) {
+    // The producer makes this stream wait for its own work, and Pippin's streams wait for this one.
+    constexpr int kLegacyDefaultStream = 1;
+    object.attr("__dlpack__")(nb::arg("stream") = kLegacyDefaultStream);
+  } else if (array.device_type() != nb::device::cpu::value) {
+    throw Error("is in the memory of neither the CPU nor a CUDA GPU", "copy it to the CPU first");
   }
   return array;
+}
+
+nb::capsule owner_of(Tensor tensor) {
+  return {new Tensor(std::move(tensor)),
+          [](void* held) noexcept { delete static_cast<Tensor*>(held); }};
 }
 
 }  // namespace
@@ -123,12 +133,16 @@ BorrowedArray::BorrowedArray(Exported exported)
     : exported_(std::move(exported)),
       view_(exported_.data(), dtype_of(exported_.dtype()),
             Extents(std::span(exported_.shape_ptr(), exported_.ndim())),
-            Extents(std::span(exported_.stride_ptr(), exported_.ndim()))) {}
+            Extents(std::span(exported_.stride_ptr(), exported_.ndim()))) {
+  if (exported_.device_type() != nb::device::cuda::value) return;
+  view_.memory = Memory::cuda;
+  view_.device = exported_.device_id();
+}
 
 BorrowedArray BorrowedArray::for_reading(nb::handle object) {
   if (is_dlpack(object)) {
     BorrowedArray borrowed(import_dlpack<Exported>(object, "reading"));
-    if (is_aligned(borrowed.view_)) return borrowed;
+    if (is_aligned(borrowed.view_) || borrowed.view_.memory != Memory::host) return borrowed;
     return BorrowedArray(to_numpy(Tensor::copy_of(borrowed.view_)));
   }
   if (PyArray_Check(object.ptr()) && PyArray_ISBEHAVED_RO(as_array(object))) {
@@ -156,10 +170,22 @@ nb::object to_numpy(Tensor tensor) {
       adopt(PyArray_NewFromDescr(&PyArray_Type, as_descr(numpy_dtype(tensor.dtype()).release()),
                                  static_cast<int>(tensor.shape().size()), tensor.shape().begin(),
                                  /*strides=*/nullptr, tensor.data(), NPY_ARRAY_CARRAY, nullptr));
-  nb::capsule owner(new Tensor(std::move(tensor)),
-                    [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  nb::capsule owner = owner_of(std::move(tensor));
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
   return array;
+}
+
+nb::object to_python(Tensor tensor) {
+  const TensorView view = tensor;
+  if (view.memory == Memory::host) return to_numpy(std::move(tensor));
+  const std::vector<size_t> shape(view.shape.begin(), view.shape.end());
+  const nb::dlpack::dtype type{
+      static_cast<uint8_t>(kSpellings[static_cast<size_t>(view.dtype)].dlpack),
+      static_cast<uint8_t>(8 * size_of(view.dtype)), /*lanes=*/1};
+  return nb::ndarray<nb::array_api>(view.data, shape.size(), shape.data(),
+                                    owner_of(std::move(tensor)), view.strides.begin(), type,
+                                    nb::device::cuda::value, view.device)
+      .cast();
 }
 
 nb::object numpy_dtype(DType dtype) {

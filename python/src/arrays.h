@@ -17,8 +17,8 @@ void import_numpy();
 /// A view of a Python object's elements, which it keeps alive.
 class BorrowedArray {
  public:
-  /// Takes a NumPy array, a DLPack object on the CPU, or anything that NumPy makes an array of.
-  /// An array is copied only if it is unaligned or byte-swapped.
+  /// Takes a NumPy array, a DLPack object on the CPU or a CUDA GPU, or anything that NumPy makes an
+  /// array of. An array is copied only if it is unaligned or byte-swapped.
   static BorrowedArray for_reading(nb::handle object);
   /// Takes a NumPy array or a DLPack object that can be written in place.
   static BorrowedArray for_writing(nb::handle object);
@@ -38,6 +38,8 @@ class BorrowedArray {
 
 /// A NumPy array that shares the tensor's memory.
 nb::object to_numpy(Tensor tensor);
+/// The same, or a DLPack object for a tensor on a GPU.
+nb::object to_python(Tensor tensor);
 
 nb::object numpy_dtype(DType dtype);
 /// The reverse, for a `numpy.dtype`.

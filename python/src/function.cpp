@@ -104,7 +104,7 @@ class PythonCall {
     Leaves results;
     for (Tensor& tensor : tensors) {
       const bool is_number = compiled_->trace->returns_number(results.size());
-      const nb::object array = to_numpy(std::move(tensor));
+      const nb::object array = to_python(std::move(tensor));
       results.push_back(is_number ? array.attr("item")() : array);
     }
     return unflatten_all(std::any_cast<const nb::object&>(compiled_->trace->nesting), results);

@@ -60,7 +60,7 @@ State state_in(const NamedArrays& arrays) {
   State state;
   for (const auto& [name, view] : arrays.views()) {
     check(view.is_dense(), "state \"{}\" is not C-contiguous", name);
-    state.emplace(name, Tensor(view.dtype, view.shape, view.data, nullptr));
+    state.emplace(name, Tensor(view, nullptr));
   }
   return state;
 }
@@ -79,7 +79,7 @@ nb::dict run(const Model& model, const nb::dict& inputs, const nb::dict& states)
   std::vector<Tensor> tensors = without_gil([&] { return model.run(given.views(), state); });
   nb::dict outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
+    outputs[nb::cast(model.outputs()[i].name)] = to_python(std::move(tensors[i]));
   }
   return outputs;
 }

@@ -6,6 +6,7 @@
 #include "api/specialise.h"
 #include "api/trace_cache.h"
 #include "ir/complexity.h"
+#include "runtime/gpu_memory.h"
 
 namespace pippin {
 namespace {
@@ -48,7 +49,21 @@ struct Inputs {
 }  // namespace
 
 std::vector<Tensor> CompiledTrace::run(const TracedCall& call) const {
-  return executable ? executable->run(Inputs(call, sizes).views) : std::vector<Tensor>();
+  if (!executable) return {};
+  const Inputs inputs(call, sizes);
+  if (gpu < 0) return executable->run(inputs.views);
+
+  check_memory(executable->program, inputs.views, {});
+  // A result that is a plain number goes to the host, wherever the arrays are.
+  std::vector<Tensor> results;
+  for (const Extents& shape : executable->output_shapes(inputs.views)) {
+    const DType dtype = executable->outputs[results.size()].dtype;
+    results.push_back(trace->returns_number(results.size())
+                          ? Tensor(dtype, shape)
+                          : new_output(executable->program, inputs.views, dtype, shape));
+  }
+  executable->run(inputs.views, std::vector<TensorView>(results.begin(), results.end()));
+  return results;
 }
 
 void CompiledTrace::run(const TracedCall& call, std::span<const TensorView> results) const {

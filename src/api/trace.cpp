@@ -175,6 +175,8 @@ Array Trace::number(const Dim& formula) {
 // A weight that a loop uses many times is copied once, unless it has changed in between.
 Array Trace::constant(const TensorView& elements) {
   check(elements.data || elements.element_count() == 0, "a constant is a null pointer");
+  if (elements.memory != Memory::host)
+    throw Error("a constant is in a GPU's memory", "pass it to the function as an argument");
   Value& value = constants_[elements.data];
   if (!value || !same_elements(value.as<Constant>()->value.view, elements)) {
     value = graph_.constant(Tensor::copy_of(elements));

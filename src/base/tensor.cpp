@@ -61,6 +61,7 @@ Tensor::Tensor(DType dtype, const Extents& shape, const void* data,
     : view_(data, dtype, shape), owner_(std::move(owner)) {}
 
 Tensor Tensor::copy_of(const TensorView& source) {
+  check(source.memory == Memory::host, "a tensor in a GPU's memory cannot be copied by the host");
   Tensor tensor(source.dtype, source.shape);
   copy_elements(source, tensor);
   return tensor;

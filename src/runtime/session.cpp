@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "runtime/arguments.h"
+#include "runtime/gpu_memory.h"
 #include "runtime/interpreter.h"
 
 namespace pippin {
@@ -55,6 +56,7 @@ const Schedule& Session::schedule_for(const Program::Stage& stage, const Argumen
     recent.splice(recent.begin(), recent, found);
   } else {
     const Bindings bindings = check_all();
+    if (!sizes) check_memory(executable_.program, inputs, outputs);
     recent.push_front({key_, stage.compiled->bind({bindings, inputs, outputs, aliases_})});
     if (recent.size() > kMaxSchedules) recent.pop_back();
   }
@@ -99,6 +101,7 @@ void Session::run_in_stages(std::span<const TensorView> inputs, const Destinatio
     execute(schedule_for(stage, call, &sizes), call);
   };
   Bindings sizes = executable_.checked_sizes(inputs);
+  check_memory(program, inputs, {});
   check_addresses(program.graph(), inputs, {}, aliases_);
   Interpreter interpreter(program, std::vector<Interpreter::Held>(inputs.begin(), inputs.end()),
                           std::move(sizes), run_stage);
@@ -109,6 +112,7 @@ void Session::run(std::span<const TensorView> inputs, std::span<const TensorView
                   const StepRunner& runner) {
   within(executable_.name, [&] {
     if (executable_.program.only_stage()) return run_whole({inputs, outputs, runner});
+    check_memory(executable_.program, {}, outputs);
     run_in_stages(inputs, [&](const Bindings&) { return outputs; }, runner);
   });
 }
@@ -119,7 +123,8 @@ std::vector<Tensor> Session::run(std::span<const TensorView> inputs, const StepR
   const auto allocate_outputs = [&](const Bindings& sizes) -> std::span<const TensorView> {
     for (size_t i = 0; i < executable_.outputs.size(); ++i) {
       const Type& type = executable_.program.graph().outputs()[i].value.type();
-      outputs.push_back(results.emplace_back(type.dtype, evaluate(type.shape, sizes)));
+      outputs.push_back(results.emplace_back(
+          new_output(executable_.program, inputs, type.dtype, evaluate(type.shape, sizes))));
     }
     outputs.insert(outputs.end(), inputs.end() - std::ssize(executable_.states), inputs.end());
     return outputs;

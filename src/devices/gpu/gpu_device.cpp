@@ -4,11 +4,12 @@
 
 #include "devices/gpu/execution.h"
 #include "pippin/model.h"
+#include "runtime/gpu_memory.h"
 
 namespace pippin::gpu {
 namespace {
 
-class GpuGraph final : public CompiledGraph {
+class GpuGraph final : public CompiledGraph, public GpuMemory {
  public:
   GpuGraph(const std::shared_ptr<const Driver>& driver, const Graph& graph, bool narrow)
       : lowering_(graph, {driver->description().dialect, driver->description().has_libraries},
@@ -22,6 +23,14 @@ class GpuGraph final : public CompiledGraph {
   const std::vector<KernelInfo>& kernels() const override { return lowering_.kernels; }
   Schedule bind(const Call& call) const override {
     return gpu::bind(lowering_, flow_, residents_, call);
+  }
+
+  bool holds(const TensorView& view) const override {
+    check_process(*residents_.driver);
+    return residents_.driver->locate(view).has_value();
+  }
+  std::shared_ptr<void> allocate(int64_t bytes) const override {
+    return gpu::allocate(residents_.driver, bytes);
   }
 
  private:

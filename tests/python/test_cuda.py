@@ -1,0 +1,34 @@
+"""The CUDA device from Python and the command line, on the stand-in for NVIDIA's libraries."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def on_mock(build_dir, tmp_path):
+    mock = build_dir / "tests/mock_cuda"
+    return os.environ | {"PIPPIN_CUDA_PATH": str(mock), "PIPPIN_CACHE_DIR": str(tmp_path)}
+
+
+def test_gpu_tensors(on_mock):
+    """A process loads one CUDA driver for good, so these cases get a process of their own."""
+    cases = Path(__file__).with_name("cuda_tensor_cases.py")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases]
+    result = subprocess.run(command, env=on_mock, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_second_process_compiles_nothing(cli, on_mock, digits, seven):
+    command = [cli.program, "run", digits, "-i", seven, "--devices", "cuda", "--top", "1"]
+    environment = on_mock | {"PIPPIN_LOG": "compile"}
+    first, second = (
+        subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert "pippin: compile: " in first.stderr
+    assert second.stderr == ""
+    assert first.stdout == second.stdout == cli("run", digits, "-i", seven, "--top", "1")
