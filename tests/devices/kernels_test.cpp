@@ -78,7 +78,7 @@ TEST(MatMulKernel, HandlesEveryTailOfRowsAndColumns) {
   }
 }
 
-TEST(MatMulKernel, AppliesEveryMixOfBiasScaleResidualAndFloor) {
+TEST(MatMulKernel, AppliesEveryMixOfBiasScaleResidualAndBounds) {
   Random random(1);
   for (int mix = 0; mix < 32; ++mix) {
     for (const int64_t depth : {5, 600}) {  // One piece of weights, and two.
@@ -92,6 +92,7 @@ TEST(MatMulKernel, AppliesEveryMixOfBiasScaleResidualAndFloor) {
       if ((mix & 2) != 0) y = y * constant({80});
       if ((mix & 4) != 0) y = y + graph.input("residual", {f32, {2, 7, 80}});
       if ((mix & 8) != 0) y = maximum(y, constant({}));
+      if (mix % 3 == 0) y = minimum(y, constant({}));
       if ((mix & 16) != 0) y = -y;  // Leaves something for the program to do.
       graph.output("y", y);
       expect_like_reference(graph, for_depth(depth));
@@ -113,6 +114,9 @@ TEST(ConvKernel, MatchesTheReferenceInEitherLayout) {
       {{1, 8, 20, 19}, {8, 8, 1, 1}, {{{1, 1}, {1, 1}, {0, 0}, {0, 0}}}},
       {{1, 8, 7, 7}, {4, 8, 1, 1}, {{{2, 3}, {1, 1}, {0, 2}, {1, 0}}}},
       {{1, 6, 8, 9}, {12, 1, 3, 3}, {{{1, 2}, {2, 1}, {2, 1}, {2, 1}}, 6}},
+      {{2, 83, 9, 7}, {83, 1, 3, 3}, {{{1, 1}, {1, 1}, {1, 1}, {1, 1}}, 83}},  // Depthwise.
+      {{1, 112, 8, 9}, {112, 1, 5, 2}, {{{2, 1}, {1, 2}, {0, 0}, {0, 0}}, 112}},
+      {{1, 3, 700}, {3, 1, 600}, {{{7}, {1}, {0}, {0}}, 3}},
       {{1, 1, 5, 6}, {3, 1, 2, 3}, {{{1, 1}, {1, 2}, {0, 0}, {0, 0}}}},
       {{1, 600, 4, 4}, {5, 600, 3, 3}, {{{1, 1}, {1, 1}, {1, 0}, {0, 1}}}},
       {{1, 2, 1, 1}, {3, 2, 3, 3}, {{{1, 1}, {1, 1}, {4, 4}, {4, 4}}}},

@@ -150,3 +150,10 @@ def test_a_photo_is_fitted_to_the_model(tmp_path, cli, shape, size, box, note):
     if box:
         planes = [plane.resize((usual[3], usual[2]), Image.BILINEAR, box) for plane in planes]
     assert_matches(np.load(tmp_path / "y.npy"), np.stack(planes)[None], 1e-4, 1e-3)
+
+
+def test_an_output_that_is_listed_twice_is_given_once(tmp_path):
+    package = save(tmp_path, make_program(lambda x: mb.abs(x=x), {"x": X}))
+    with editing(package) as spec:
+        spec.mlProgram.functions["main"].block_specializations["CoreML8"].outputs.append("y0")
+    assert list(pippin.load(package).run({"x": X})) == ["y0"]

@@ -44,6 +44,7 @@ struct Kernel {
 Kernel kernel_for(const Fusion& fusion) {
   if (!fusion.anchors.empty()) {
     if (prefers_winograd(fusion.anchors[0])) return {"winograd", bind_winograd};
+    if (is_depthwise(fusion.anchors[0])) return {"depthwise", bind_conv};
     return fusion.anchors[0].as<Conv>() ? Kernel{"conv", bind_conv} : Kernel{"matmul", bind_matmul};
   }
   const Value node = fusion.alone;

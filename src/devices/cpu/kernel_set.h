@@ -32,14 +32,15 @@ using Loop = void (*)(const LoopArgs&);
 /// No vector is wider than this many floats.
 inline constexpr int64_t kMaxLanes = 16;
 
-/// What becomes of finished sums: max((sum + bias[j]) · scale[j] + residual[i][j], floor), where
-/// any part may be null. The columns must be a multiple of `kMaxLanes`.
+/// What becomes of finished sums: (sum + bias[j]) · scale[j] + residual[i][j], held above the floor
+/// and then below the ceiling. Any part may be null. The columns must be a multiple of `kMaxLanes`.
 struct Finish {
   const float* bias;
   const float* scale;
   const float* residual;
   int64_t residual_pitch;
   const float* floor;
+  const float* ceiling;
   float* to;  ///< If null, they stay where the sums are.
   int64_t to_pitch;
 };
@@ -144,6 +145,9 @@ struct KernelSet {
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
   Loop transpose;
   Dot (*dot)(DType weights);
+  /// With a depth of 1, and each column reading an element of its own: rows[i][shift + taps[t] +
+  /// j].
+  Dot (*depthwise)(DType weights);
   /// It may read four vectors beyond the last code, table or scale.
   void (*expand)(const ExpandArgs&);
   void (*softmax)(const SoftmaxArgs&);

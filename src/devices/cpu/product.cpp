@@ -37,10 +37,11 @@ ProgramSetting bind_epilogue(const Binding& binding, const Axes& order) {
 
 Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   const auto& [machine, binder, fusion, packed] = binding;
+  const auto dot = is_depthwise(product) ? machine.kernels.depthwise : machine.kernels.dot;
   if (const auto found = packed.find(product->id); found != packed.end()) {
     const auto& [packing, data, compressed] = found->second;
     binder.count_traffic(compressed ? compressed->bytes() : packing.bytes());
-    return {packing, machine.kernels.dot(packing.dtype), data.get(), {}, compressed.get()};
+    return {packing, dot(packing.dtype), data.get(), {}, compressed.get()};
   }
 
   const Place source = binder.read(product.operand(1));
@@ -59,7 +60,7 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) {
                                   *task % packing.strips(), frame.at(to));
                      }
                    }));
-  return {packing, machine.kernels.dot(packing.dtype), nullptr, to};
+  return {packing, dot(packing.dtype), nullptr, to};
 }
 
 Product::Product(const Binding& binding, Geometry geometry)

@@ -40,8 +40,9 @@ RegisterEpilogue RegisterEpilogue::take(Fusion& fusion, size_t anchor,
   Value& last = fusion.anchors[anchor];
   const auto take_op = [&](Fn fn, Extent extent) -> std::optional<Operand> {
     const Value next = only_user(fusion, last);
-    // The order of max's operands decides between zeros of opposite sign.
-    if (!is_applied(fn, next) || (fn == Fn::max && next.operand(0) != last)) return std::nullopt;
+    // The order of min's and max's operands decides between zeros of opposite sign.
+    if (!is_applied(fn, next) || ((fn == Fn::min || fn == Fn::max) && next.operand(0) != last))
+      return std::nullopt;
     const auto load =
         std::ranges::find(fusion.loads, next.operand(next.operand(0) == last ? 1 : 0));
     if (load == fusion.loads.end()) return std::nullopt;
@@ -54,7 +55,8 @@ RegisterEpilogue RegisterEpilogue::take(Fusion& fusion, size_t anchor,
   RegisterEpilogue epilogue{.bias = take_op(Fn::add, Extent::row),
                             .scale = take_op(Fn::mul, Extent::row),
                             .residual = take_op(Fn::add, Extent::matrix),
-                            .floor = take_op(Fn::max, Extent::scalar)};
+                            .floor = take_op(Fn::max, Extent::scalar),
+                            .ceiling = take_op(Fn::min, Extent::scalar)};
   if (fusion.body.empty() && fusion.anchors.size() == 1) {
     epilogue.destination = as_operand(setting.stores[0], Extent::matrix, shape, setting.order);
   }
@@ -72,6 +74,7 @@ Finish RegisterEpilogue::at(const Frame& frame, int64_t row, int64_t column) con
           .residual = start(residual, column),
           .residual_pitch = residual ? residual->pitch : 0,
           .floor = start(floor, 0),
+          .ceiling = start(ceiling, 0),
           .to = start(destination, column),
           .to_pitch = destination ? destination->pitch : 0};
 }

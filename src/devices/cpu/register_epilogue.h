@@ -25,6 +25,7 @@ struct RegisterEpilogue {
   std::optional<Operand> scale;
   std::optional<Operand> residual;
   std::optional<Operand> floor;
+  std::optional<Operand> ceiling;
   /// Set if nothing is left for a program to do, and the tile can go straight to its place.
   std::optional<Operand> destination;
 };

@@ -78,7 +78,10 @@ Value value_of_input(Assembly& assembly, const Variable& variable) {
 
 std::vector<Port> output_ports(const Block& body) {
   std::vector<Port> ports;
-  for (const std::string_view name : body.outputs) ports.push_back({name, name});
+  std::set<std::string_view> listed;  // A model that returns a value twice has one output.
+  for (const std::string_view name : body.outputs) {
+    if (listed.insert(name).second) ports.push_back({name, name});
+  }
   const auto is_classify = [](const Operation& op) { return op.type == kClassify; };
   const auto classify = std::find_if(body.operations.begin(), body.operations.end(), is_classify);
   if (classify == body.operations.end()) return ports;

@@ -16,6 +16,7 @@ extern constinit const KernelSet kKernels = {
     .chain = chain,
     .transpose = transpose,
     .dot = dot_kernel,
+    .depthwise = depthwise_kernel,
     .expand = expand,
     .softmax = softmax,
     .winograd_spread = winograd_spread,

@@ -220,6 +220,7 @@ Loop reduce_loop(Reduction kind, DType dtype);
 void chain(const ChainArgs& given);
 void transpose(const LoopArgs& given);
 Dot dot_kernel(DType weights);
+Dot depthwise_kernel(DType weights);
 void softmax(const SoftmaxArgs& given);
 void winograd_spread(const float* const* pixels, int64_t channels, float* points, int64_t spacing);
 void winograd_collect(const float* points, int64_t spacing, int64_t channels, float* const* pixels);
