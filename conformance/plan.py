@@ -17,6 +17,9 @@ from bench.table import format_table
 
 SHARE_TOLERANCE = 0.10
 TIME_TOLERANCE = 0.10
+# Each trial has a process of its own, and its best median counts.
+ROUNDS = 5
+HOPELESS = 4  # A device this many times slower than the best is timed only once.
 
 
 def pippin(*arguments: object) -> Any:
@@ -44,9 +47,12 @@ def check_choice(model: Path, runs: int) -> bool:
     found = pippin("devices")["devices"]
     singles = [d["name"] for d in found if d["present"] and d["name"] != "reference"]
     choices = ["auto", ",".join(singles)] if len(singles) > 1 else ["auto"]
-    flags = [word for devices in singles + choices for word in ("--devices", devices)]
-    trials = pippin("bench", model, "--runs", runs, *flags)["trials"]
-    times = {trial["compute_units"]: trial["median_ms"] for trial in trials}
+    times: dict[str, float] = {}
+    for devices in (singles + choices) * ROUNDS:
+        if times.get(devices, 0) > HOPELESS * min(times.values(), default=0):
+            continue
+        (trial,) = pippin("bench", model, "--runs", runs, "--devices", devices)["trials"]
+        times[devices] = min(trial["median_ms"], times.get(devices, trial["median_ms"]))
     print(format_table(["devices", "median"], [[k, f"{ms:.2f} ms"] for k, ms in times.items()], 1))
     best = min(times[name] for name in singles)
     return all(times[choice] <= best * (1 + TIME_TOLERANCE) for choice in choices)
