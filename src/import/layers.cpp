@@ -65,6 +65,17 @@ Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, d
   return scale_and_shift(x - cast(mean, x.dtype()), factor, bias);
 }
 
+Value in_groups(Value x, int64_t groups) {
+  check(groups > 0, "expected num_groups to be positive, but found {}", groups);
+  const Dim channels = floor_div(x.dim(1), groups);
+  x.graph().require({channels * groups, Requirement::Relation::equal, x.dim(1),
+                     text("{} groups do not divide the channels", groups)});
+  Shape grouped = x.shape();
+  grouped[1] = channels;
+  grouped.insert(grouped.begin() + 1, groups);
+  return reshape(x, grouped);
+}
+
 Value local_response_norm(Value x, const LocalResponse& norm) {
   const auto& [size, before, alpha, beta, bias] = norm;
   // The channels are pooled as if they were the one spatial axis.
@@ -133,6 +144,28 @@ Dim ceil_mode_overhang(const Pool& op, Value x, size_t axis, LateWindow late) {
   Dim steps = ceil_div(slack, stride);
   if (late == LateWindow::dropped) steps = min(steps, floor_div(input_end - 1, stride));
   return max(steps * stride - slack, 0);
+}
+
+Shape transposed_sizes(Value x, const Shape& window, const Sliding& sliding, const Extents& extra) {
+  Shape sizes = spatial_sizes(x);
+  check_length("output_padding", extra.size(), sizes.size());
+  for (size_t a = 0; a < sizes.size(); ++a) {
+    check(extra[a] >= 0 && extra[a] < std::max(sliding.strides[a], sliding.dilations[a]),
+          "expected output_padding to be from 0 to below the stride or the dilation, but found {}",
+          extra);
+    check(provably_at_most(0, min(sliding.before[a], sliding.after[a])), "the padding is negative");
+    const Dim reach = (sizes[a] - 1) * sliding.strides[a] + sliding.extent(a, window[a]);
+    sizes[a] = reach + extra[a] - sliding.before[a] - sliding.after[a];
+  }
+  return sizes;
+}
+
+Value power_pool(Value x, const Pool& op, double p) {
+  check(p > 0 && std::isfinite(p), "expected the power to be positive and finite, but found {}", p);
+  const Value powers = p == 1 ? x : p == 2 ? x * x : apply(Fn::pow, x, scalar_like(x, p));
+  const Value means = pool(powers, op);
+  const Value sums = means * static_cast<double>(element_count(op.window));
+  return p == 1 ? sums : p == 2 ? sqrt(sums) : apply(Fn::pow, sums, scalar_like(x, 1 / p));
 }
 
 }  // namespace pippin::importer

@@ -35,6 +35,9 @@ Value scale_and_shift(Value x, Value scale, Value bias);
 /// The statistics and the weights broadcast to `x`. `scale` and `bias` may be null.
 Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, double epsilon);
 
+/// [batch, channels, ...] to [batch, groups, channels / groups, ...].
+Value in_groups(Value x, int64_t groups);
+
 /// x / (bias + alpha · m)^beta, where m is the mean of x² over `size` neighbouring channels. Of
 /// those, `before` precede the element's own, and any beyond the ends count as zeros.
 struct LocalResponse {
@@ -76,5 +79,12 @@ enum class LateWindow : bool { dropped, kept };
 
 /// The overhang along one spatial axis that makes `op` round its number of windows up.
 Dim ceil_mode_overhang(const Pool& op, Value x, size_t axis, LateWindow late);
+
+/// The spatial sizes that a transposed convolution of `x` reaches, less the padding, plus `extra`.
+Shape transposed_sizes(Value x, const Shape& window, const Sliding& sliding, const Extents& extra);
+
+/// The p-th root of the sum of xᵖ over each window. The sum is that of the average `op`, times the
+/// size of the window.
+Value power_pool(Value x, const Pool& op, double p);
 
 }  // namespace pippin::importer

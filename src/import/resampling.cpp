@@ -63,6 +63,41 @@ Value resize_axis(Value x, int axis, const Spacing& spacing, Interpolation inter
   return low + gather(x, minimum(below + 1, last), axis) * fraction;
 }
 
+/// Keys' weight for a pixel at this distance.
+Value cubic_weight(Value distance, double slope) {
+  const Value near = (distance * (slope + 2) - (slope + 3)) * distance * distance + 1;
+  const Value far = (((distance - 5) * distance + 8) * distance - 4) * slope;
+  return select(is_below(distance, 1), near,
+                select(is_below(distance, 2), far, scalar_like(distance, 0)));
+}
+
+/// Makes each sample from any number of pixels, which lie along an axis of their own meanwhile.
+Value filter_axis(Value x, int axis, const Spacing& spacing, Interpolation interpolation,
+                  const Filter& filter) {
+  Graph& graph = x.graph();
+  const auto number = [&](const Dim& dim) { return dim_value(graph, dim); };
+  const bool is_cubic = interpolation == Interpolation::cubic;
+  const Dim unit = filter.antialias ? max(spacing.step, spacing.divisor) : spacing.divisor;
+  const int64_t radius = is_cubic ? 2 : 1;
+  const Dim reach = filter.antialias ? max(ceil_div(unit * radius, spacing.divisor), 1) : radius;
+
+  const Value divisor = number(spacing.divisor);
+  const Value scaled =
+      unsqueeze(iota(graph, spacing.count), {1}) * number(spacing.step) + number(spacing.start);
+  const Value pixels =
+      apply(Fn::floor_div, scaled, divisor) + iota(graph, reach * 2) - number(reach - 1);
+  const Value inside = minimum(relu(pixels), number(x.dim(axis) - 1));
+  const Value distance = cast(abs(pixels * divisor - scaled), x.dtype()) / number_like(x, unit);
+  Value weights = is_cubic ? cubic_weight(distance, filter.cubic_slope) : relu(one_minus(distance));
+  if (filter.stays_inside) weights = weights * cast(apply(Fn::equal, pixels, inside), x.dtype());
+  weights = weights / reduce(Reduction::sum, weights, {1}, KeepDims::yes);
+
+  Shape along = weights.shape();
+  along.resize(x.rank() - axis + 1, 1);
+  return reduce(Reduction::sum, gather(x, inside, axis) * reshape(weights, along), {axis + 1},
+                KeepDims::no);
+}
+
 /// Brings positions into the image or, where it is surrounded by a fill, to within a pixel of it.
 Value folded(Value position, const Dim& size, Surround surround) {
   const auto mirrored = [](Value at, const Dim& span) {
@@ -103,6 +138,16 @@ std::vector<Tap> taps_along(Value position, const Dim& size, const Sampler& samp
     const Value index = minimum(relu(wanted), number_like(wanted, size - 1));
     return Tap{index, apply(Fn::equal, index, wanted), weight};
   };
+  if (sampler.interpolation == Interpolation::cubic) {
+    // Here it is each pixel that is brought into the image, and not the position.
+    std::vector<Tap> taps;
+    for (const double offset : {-1, 0, 1, 2}) {
+      const Value below = apply(Fn::floor, position);
+      taps.push_back(tap(folded(below + offset, size, sampler.surround),
+                         cubic_weight(abs(position - below - offset), Filter{}.cubic_slope)));
+    }
+    return taps;
+  }
   position = folded(position, size, sampler.surround);
   if (sampler.interpolation == Interpolation::nearest) {
     return {tap(apply(Fn::round, position), scalar_like(position, 1))};
@@ -114,7 +159,26 @@ std::vector<Tap> taps_along(Value position, const Dim& size, const Sampler& samp
 
 }  // namespace
 
-Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interpolation) {
+Scale Scale::of(float factor) {
+  check(factor >= 0x1p-16F && factor <= 0x1p16F, "the scale factor {} is out of range", factor);
+  // The convergents of its continued fraction, by Euclid's algorithm. The last is exact.
+  int64_t denominator = int64_t{1} << 40;
+  auto numerator = static_cast<int64_t>(factor * 0x1p40F);
+  std::array<int64_t, 2> earlier{0, 1};
+  std::array<int64_t, 2> latest{1, 0};
+  do {
+    const int64_t term = numerator / denominator;
+    numerator = std::exchange(denominator, numerator % denominator);
+    earlier = std::exchange(latest, {term * latest[0] + earlier[0], term * latest[1] + earlier[1]});
+  } while (static_cast<float>(static_cast<double>(latest[0]) / static_cast<double>(latest[1])) !=
+           factor);
+  return {latest[0], latest[1]};
+}
+
+Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interpolation,
+             const Filter& filter) {
+  const bool is_filtered = interpolation == Interpolation::cubic ||
+                           (interpolation == Interpolation::linear && filter.antialias);
   Shape factors(x.rank(), 1);
   std::vector<Spacing> irregular;
   bool keeps_channels = x.rank() > 2;
@@ -132,7 +196,9 @@ Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interp
   // Inner axes have the shortest slices, so they go first, while an upsampled image is still small.
   for (auto spacing = irregular.rbegin(); spacing != irregular.rend(); ++spacing) {
     const int axis = x.axis(spacing->axis);
-    x = resize_axis(x, keeps_channels && axis > 1 ? axis - 1 : axis, *spacing, interpolation);
+    const int moved = keeps_channels && axis > 1 ? axis - 1 : axis;
+    x = is_filtered ? filter_axis(x, moved, *spacing, interpolation, filter)
+                    : resize_axis(x, moved, *spacing, interpolation);
   }
   x = repeat(x, factors);
   return keeps_channels ? move_axis(x, -1, 1) : x;
@@ -160,6 +226,55 @@ Value sample(Value x, Value images, const std::vector<Value>& positions, const S
     sum = sum ? sum + pixel : pixel;
   }
   return sum;
+}
+
+Value grid_sample(Value x, Value grid, Sampler sampler, AlignCorners align) {
+  using enum Requirement::Relation;
+  const auto axes = static_cast<int64_t>(spatial_rank(x));
+  const std::string problem =
+      text("expected a grid of [batch, {} axes, {} coordinates]", axes, axes);
+  check(grid.rank() == x.rank(), "{}, but found {}", problem, grid.type());
+  x.graph().require({grid.dim(-1), equal, axes, problem});
+  x.graph().require({grid.dim(0), equal, x.dim(0), "the grid is for another size of batch"});
+
+  const bool aligns = align == AlignCorners::yes;
+  if (sampler.surround == Surround::reflect && !aligns) sampler.surround = Surround::symmetric;
+  std::vector<Value> positions;
+  for (int64_t a = 0; a < axes; ++a) {
+    const Value coordinate = squeeze(narrow(grid, -1, axes - 1 - a, 1), {-1});
+    const Value share = (cast(coordinate, x.dtype()) + 1) * 0.5;
+    const Value size = number_like(x, x.dim(a + 2));
+    positions.push_back(aligns ? share * (size - 1) : share * size - 0.5);
+  }
+  Shape batch(axes + 1, 1);
+  batch[0] = x.dim(0);
+  return move_axis(sample(x, reshape(iota(x.graph(), x.dim(0)), batch), positions, sampler), -1, 1);
+}
+
+Value affine_grid(Value theta, const Shape& shape, AlignCorners align) {
+  const int64_t axes = std::ssize(shape) - 2;
+  check(axes == 2 || axes == 3, "expected size to have 4 or 5 entries, but found {}", shape);
+  const Shape expected{shape[0], axes, axes + 1};
+  const std::string problem = text("expected theta to be [batch, {}, {}]", axes, axes + 1);
+  check(theta.rank() == 3, "{}, but found {}", problem, theta.type());
+  for (int a = 0; a < 3; ++a) {
+    theta.graph().require({theta.dim(a), Requirement::Relation::equal, expected[a], problem});
+  }
+
+  Shape spread(axes + 2, 1);
+  spread.front() = shape[0];
+  spread.back() = axes;
+  const auto column = [&](int64_t index) { return reshape(narrow(theta, 2, index, 1), spread); };
+  Value grid = column(axes);
+  for (int64_t a = 0; a < axes; ++a) {
+    const Dim& size = shape[a + 2];
+    Shape along(axes - a + 1, 1);
+    along[0] = size;
+    const Value pixels = reshape(cast(iota(theta.graph(), size), theta.dtype()), along);
+    const Value span = number_like(theta, align == AlignCorners::yes ? max(size - 1, 1) : size);
+    grid = grid + (pixels * 2 - number_like(theta, size - 1)) / span * column(axes - 1 - a);
+  }
+  return grid;
 }
 
 }  // namespace pippin::importer

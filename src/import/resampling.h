@@ -7,7 +7,16 @@
 
 namespace pippin::importer {
 
-enum class Interpolation : uint8_t { nearest, linear };
+enum class Interpolation : uint8_t { nearest, linear, cubic };
+
+/// The factor by which an axis grows: `samples` for every `pixels`.
+struct Scale {
+  /// The simplest fraction that rounds to `factor`, so that 0.7 of 10 is 7.
+  static Scale of(float factor);
+
+  Dim samples;
+  Dim pixels;
+};
 
 /// Sample i of `count` along an axis lies at (start + i · step) / divisor. Being integers, they
 /// leave no doubt about which side of a pixel's edge that is.
@@ -31,13 +40,29 @@ struct Spacing {
     return {axis, count, 0, size - 1, max(count - 1, 1)};
   }
 
+  /// The first two for a scale that is given apart, which the count may be rounded from.
+  static Spacing from_origin(int64_t axis, const Scale& scale, const Dim& count) {
+    return {axis, count, 0, scale.pixels, scale.samples};
+  }
+  static Spacing from_edge(int64_t axis, const Scale& scale, const Dim& count) {
+    return {axis, count, scale.pixels - scale.samples, scale.pixels * 2, scale.samples * 2};
+  }
+
   /// Half a pixel further on.
   Spacing plus_half() const { return {axis, count, start * 2 + divisor, step * 2, divisor * 2}; }
 };
 
+/// The details of an interpolation other than `nearest`.
+struct Filter {
+  double cubic_slope = -0.75;  ///< Of the cubic weight, one pixel from its centre.
+  bool antialias = false;      ///< Where samples are further apart than pixels, it widens to match.
+  bool stays_inside = false;   ///< Pixels beyond an end don't count, and the others count more.
+};
+
 /// Resamples some different axes, one after another. A position beyond an end reads that end.
 /// `nearest` rounds positions down, and takes elements of any type.
-Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interpolation);
+Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interpolation,
+             const Filter& filter = {});
 
 /// What surrounds the image 1 2 3.
 enum class Surround : uint8_t {
@@ -57,5 +82,15 @@ struct Sampler {
 /// `images`, which is checked, and a float in `positions` for each spatial axis. These all
 /// broadcast to the shape of the points, and the result is [points..., channels].
 Value sample(Value x, Value images, const std::vector<Value>& positions, const Sampler& sampler);
+
+/// With `align_corners`, -1 and 1 are the centres of an image's first and last pixels, and
+/// otherwise their outer edges.
+enum class AlignCorners : bool { no, yes };
+
+/// PyTorch's. `grid` is [batch, points' axes..., coordinates], with the last spatial axis first.
+/// `reflect` mirrors at -1 and 1, wherever those are.
+Value grid_sample(Value x, Value grid, Sampler sampler, AlignCorners align);
+/// The grid for a result of `shape`, under the matrices `theta` [batch, n, n + 1].
+Value affine_grid(Value theta, const Shape& shape, AlignCorners align);
 
 }  // namespace pippin::importer

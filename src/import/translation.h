@@ -52,6 +52,8 @@ class Translation {
   void define(std::string_view name, Value value) { define(name, {value, value.dtype()}); }
   /// Gives a name another value, from here to the end of the innermost graph.
   void redefine(std::string_view name, Value value);
+  /// Frees a name of the innermost graph, at the end of the block that defined it.
+  void forget(std::string_view name) { scopes_.back().values.erase(name); }
   /// For a file that holds several programs, each with names of its own.
   void forget_names() { scopes_.back().values.clear(); }
   /// The value as it was defined. It must be widened before any arithmetic.

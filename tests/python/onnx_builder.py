@@ -49,6 +49,15 @@ def make_model(nodes, inputs, constants=None, *, outputs="y", opset=21, shapes=N
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
 
 
+def one_op(op, operands, *, opset=21, outputs="y", shapes=None, **attributes):
+    """The first operand is fed, and the others are constants. None is one that is left out."""
+    names = ["-" if array is None else f"c{i}" for i, array in enumerate(operands[1:])]
+    constants = {n: array for n, array in zip(names, operands[1:], strict=True) if n != "-"}
+    nodes = [node(op, " ".join(["x", *names]), outputs, **attributes)]
+    inputs = {"x": operands[0]}
+    return make_model(nodes, inputs, constants, outputs=outputs, opset=opset, shapes=shapes)
+
+
 def run(model, inputs, **options):
     return list(pippin.load(model.SerializeToString(), **options).run(inputs).values())
 

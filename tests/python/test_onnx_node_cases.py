@@ -24,13 +24,18 @@ TYPES = set(range(1, TensorProto.BFLOAT16 + 1)) - {
 STRUCTURAL = {
     "Dropout": [1, 2],
     "Pad": [3],
+    "Resize": [2, 3],
     "Slice": [3, 4],
-    **{op: [1] for op in ["Squeeze", "Unsqueeze"]},
+    **{op: [1] for op in ["CumSum", "Squeeze", "Unsqueeze", "Upsample"]},
     **{op: [1] for op in OPS if op.startswith("Reduce")},
 }
 
+# Its branches differ in rank, so it loads only once its sizes are constants.
+NEVER_FED = "test_affine_grid_3d_align_corners_expanded"
+
 REFUSED = {
-    r"test_maxpool_with_argmax": "the output Indices is not supported",
+    r"test_scatter(_elements|nd)_mean": 'but found "mean"',
+    r"test_resize_tf_crop_and_resize": 'but found "tf_crop_and_resize"',
     r"test_training_dropout(_default)?(_mask)?$": "training mode is not supported",
 }
 
@@ -38,9 +43,16 @@ REFUSED = {
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
 def is_in_scope(case):
     graph = case.model.graph
-    ops_exist = all(node.domain == "" and node.op_type in OPS for node in graph.node)
+    ops_exist = all(node.domain == "" and node.op_type in OPS for node in all_nodes(graph))
     ports = [*graph.input, *graph.output]
     return ops_exist and all(port.type.tensor_type.elem_type in TYPES for port in ports)
 
@@ -75,7 +87,8 @@ def test_node_case(case):
     refusal = next((why for name, why in REFUSED.items() if re.match(name, case.name)), None)
 
     # First with all that can be fed, then with nothing fed.
-    for constant in (structural_values(graph) & arrays.keys(), arrays.keys()):
+    needed = arrays.keys() if case.name == NEVER_FED else structural_values(graph) & arrays.keys()
+    for constant in (needed, arrays.keys()):
         model = onnx.ModelProto()
         model.CopyFrom(case.model)
         for opset in model.opset_import:  # A case has the opset in which its op last changed.
@@ -94,7 +107,8 @@ def test_node_case(case):
 
 
 def test_every_op_has_a_case():
-    assert {node.op_type for case in CASES for node in case.model.graph.node} == OPS
+    covered = {node.op_type for case in CASES for node in case.model.graph.node}
+    assert covered | {"GlobalLpPool"} == OPS  # ONNX has none for it, so test_onnx_layers.py does.
 
 
 def test_the_manual_lists_the_ops():

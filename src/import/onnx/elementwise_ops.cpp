@@ -49,6 +49,31 @@ Value import_pow(OpReader& op) {
   return cast(apply(Fn::pow, cast(base, dtype), cast(exponent, dtype)), base.dtype());
 }
 
+/// With `fmod`, the result has the sign of the dividend, and otherwise that of the divisor.
+Value import_mod(OpReader& op) {
+  const Value a = op.input(0);
+  const Value b = op.input(1);
+  if (!op.flag("fmod")) return apply(Fn::mod, a, b);
+  if (!is_float(a.dtype())) return a - a / b * b;
+  return apply(Fn::copysign, apply(Fn::mod, abs(a), abs(b)), a);
+}
+
+Value import_bit_shift(OpReader& op) {
+  const Fn fn = choose<Fn>("direction", op.attribute("direction").string(),
+                           {{"LEFT", Fn::shift_left}, {"RIGHT", Fn::shift_right}});
+  const Value x = op.input(0);
+  return apply(fn, x, op.input(1));
+}
+
+Value import_shrink(OpReader& op) {
+  const Value input = op.input(0);
+  const Value x = is_float(input.dtype()) ? input : cast(input, DType::f64);
+  const double bias = op.real("bias", 0);
+  const double bound = op.real("lambd", 0.5F);
+  const Value upper = select(is_above(x, bound), x - bias, scalar_like(x, 0));
+  return cast(select(is_below(x, -bound), x + bias, upper), input.dtype());
+}
+
 Value import_clip(OpReader& op) {
   Value x = op.input(0);
   if (op.opset() < 11) {
@@ -135,18 +160,33 @@ Results import_dropout(OpReader& op) {
 
 constexpr Rule kRules[] = {
     {"Abs", unary<Fn::abs>},
+    {"Acos", unary<Fn::acos>},
+    {"Acosh", unary<Fn::acosh>},
     {"Add", binary<Fn::add>},
     {"And", binary<Fn::logical_and>},
+    {"Asin", unary<Fn::asin>},
+    {"Asinh", unary<Fn::asinh>},
+    {"Atan", unary<Fn::atan>},
+    {"Atanh", unary<Fn::atanh>},
+    {"BitShift", import_bit_shift},
+    {"BitwiseAnd", binary<Fn::bitwise_and>},
+    {"BitwiseNot", unary<Fn::bitwise_not>},
+    {"BitwiseOr", binary<Fn::bitwise_or>},
+    {"BitwiseXor", binary<Fn::bitwise_xor>},
     {"Cast", import_cast},
     {"CastLike", [](OpReader& op) { return cast_to(op, op.source(1).declared); }},
+    {"Ceil", unary<Fn::ceil>},
     {"Celu", import_celu},
     {"Clip", import_clip},
+    {"Cos", unary<Fn::cos>},
+    {"Cosh", unary<Fn::cosh>},
     {"Div", binary<Fn::div>},
     {"Dropout", import_dropout},
     {"Elu", [](OpReader& op) { return elu(op.input(0), op.real("alpha", 1)); }},
     {"Equal", binary<Fn::equal>},
     {"Erf", unary<Fn::erf>},
     {"Exp", unary<Fn::exp>},
+    {"Floor", unary<Fn::floor>},
     {"Gelu", import_gelu},
     {"Greater", mirrored<Fn::less>},
     {"GreaterOrEqual", mirrored<Fn::less_equal>},
@@ -162,6 +202,7 @@ constexpr Rule kRules[] = {
     {"Mean", import_mean},
     {"Min", variadic<Fn::min>},
     {"Mish", unary<mish>},
+    {"Mod", import_mod},
     {"Mul", binary<Fn::mul>},
     {"Neg", unary<Fn::neg>},
     {"Not", unary<Fn::logical_not>},
@@ -170,15 +211,20 @@ constexpr Rule kRules[] = {
     {"Pow", import_pow},
     {"Reciprocal", unary<reciprocal>},
     {"Relu", unary<relu>},
+    {"Round", unary<Fn::round>},
     {"Selu", import_selu},
+    {"Shrink", import_shrink},
     {"Sigmoid", unary<Fn::sigmoid>},
     {"Sign", unary<sign>},
+    {"Sin", unary<Fn::sin>},
+    {"Sinh", unary<Fn::sinh>},
     {"Softplus", unary<softplus>},
     {"Softsign", unary<softsign>},
     {"Sqrt", unary<Fn::sqrt>},
     {"Sub", binary<Fn::sub>},
     {"Sum", variadic<Fn::add>},
     {"Swish", import_swish},
+    {"Tan", unary<Fn::tan>},
     {"Tanh", unary<Fn::tanh>},
     {"ThresholdedRelu", import_thresholded_relu},
     {"Where", [](OpReader& op) { return select(op.input(0), op.input(1), op.input(2)); }},

@@ -9,7 +9,9 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{attention_rules(), elementwise_rules(), layer_rules(),
+  static const OpTable<Rule> table{attention_rules(),    control_rules(),   elementwise_rules(),
+                                   image_rules(),        index_rules(),     layer_rules(),
+                                   quantization_rules(), recurrent_rules(), sliding_rules(),
                                    tensor_rules()};
   return table;
 }
@@ -97,6 +99,21 @@ void translate_outputs(const GraphProto& graph, Translation& translation) {
 
 }  // namespace
 
+void translate_graph(Translation& translation, ModelFile& file, const GraphProto& graph,
+                     int64_t opset) {
+  check(!graph.has_sparse_initializers, "sparse initializers are not supported");
+  for (const TensorProto& tensor : graph.initializers) {
+    translation.define(tensor.name, translation.graph().constant(read_constant(tensor, file)));
+  }
+  for (const NodeProto& node : graph.nodes) {
+    const bool is_nameless = node.name.empty() && !node.outputs.empty();
+    translation.in_op(node.type, is_nameless ? node.outputs.front() : node.name, [&] {
+      OpReader op(translation, file, node, opset);
+      op.finish(op_table().at(node.type)(op));
+    });
+  }
+}
+
 ImportedModel import_graph(ModelFile& file) {
   const ModelProto model = read_model(file.message);
   const GraphProto& graph = model.graph;
@@ -106,20 +123,10 @@ ImportedModel import_graph(ModelFile& file) {
                      kOldestOpset),
                 "upgrade it with onnx.version_converter");
   }
-  check(!graph.has_sparse_initializers, "sparse initializers are not supported");
 
   Translation translation;
   translate_inputs(graph, translation);
-  for (const TensorProto& tensor : graph.initializers) {
-    translation.define(tensor.name, translation.graph().constant(read_constant(tensor, file)));
-  }
-  for (const NodeProto& node : graph.nodes) {
-    const bool is_nameless = node.name.empty() && !node.outputs.empty();
-    translation.in_op(node.type, is_nameless ? node.outputs.front() : node.name, [&] {
-      OpReader op(translation, file, node, model.opset);
-      op.finish(op_table().at(node.type)(op));
-    });
-  }
+  translate_graph(translation, file, graph, model.opset);
   translate_outputs(graph, translation);
   return {.graph = std::move(translation.graph()), .metadata = model.metadata};
 }

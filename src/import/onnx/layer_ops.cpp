@@ -1,10 +1,12 @@
-// Matrix products, convolution, pooling, norms and reductions.
+// Matrix products, norms and reductions.
 
 #include "import/activations.h"
 #include "import/arranging.h"
 #include "import/layers.h"
 #include "import/onnx/op_reader.h"
+#include "ops/einsum.h"
 #include "ops/ops.h"
+#include "ops/ordering.h"
 
 namespace pippin::importer::onnx {
 namespace {
@@ -26,67 +28,21 @@ Value import_gemm(OpReader& op) {
   return op.has_input(2) && beta != 0 ? y + scaled(op.input(2), beta) : y;
 }
 
-Padding read_padding(OpReader& op) {
-  return choose<Padding>("auto_pad", op.string("auto_pad", "NOTSET"),
-                         {{"NOTSET", Padding::given},
-                          {"VALID", Padding::none},
-                          {"SAME_UPPER", Padding::same_upper},
-                          {"SAME_LOWER", Padding::same_lower}});
-}
-
-Sliding read_sliding(OpReader& op, Value x, const Shape& window) {
-  const size_t axes = spatial_rank(x);
-  const std::vector<int64_t> ones(axes, 1);
-  const auto pads = op.integers("pads", std::vector<int64_t>(2 * axes, 0));
-  check_length("pads", pads.size(), 2 * axes);
-  const auto middle = pads.begin() + std::ssize(ones);
-  const Sliding given{.strides = op.integers("strides", ones),
-                      .dilations = op.integers("dilations", ones),
-                      .before = Shape(pads.begin(), middle),
-                      .after = Shape(middle, pads.end())};
-  return padded(given, read_padding(op), x, window);
-}
-
-Value import_conv(OpReader& op) {
-  const Value x = op.input(0);
-  const Value weights = op.input(1);
-  const Shape window = window_of(weights, x);
-  if (const auto actual = static_extents(window)) {
-    const Extents stated = op.integers("kernel_shape", {actual->begin(), actual->end()});
-    check(stated == *actual, "kernel_shape is {}, but the weights are {}", stated, weights.type());
-  }
-  op.ignore({"kernel_shape"});
-  const Value y = conv(x, weights, {read_sliding(op, x, window), op.integer("group", 1)});
-  return op.has_input(2) ? y + per_channel(op.input(2), y) : y;
-}
-
-Value read_pool(OpReader& op, Pool::Kind kind) {
-  const Value x = op.input(0);
-  const Extents window = op.attribute("kernel_shape").integers();
-  Pool pooling{kind, window, read_sliding(op, x, shape_of(window))};
-  if (op.flag("ceil_mode") && read_padding(op) == Padding::given) {
-    for (size_t axis = 0; axis < window.size(); ++axis) {
-      pooling.overhang.push_back(ceil_mode_overhang(pooling, x, axis, LateWindow::dropped));
-    }
-  }
-  return pool(x, pooling);
-}
-
-Value import_max_pool(OpReader& op) {
-  check(!op.has_output(1), "the output Indices is not supported");
-  op.ignore({"storage_order"});  // It concerns only the indices.
-  return read_pool(op, Pool::Kind::max);
-}
-
-Value import_average_pool(OpReader& op) {
-  using enum Pool::Kind;
-  return read_pool(op, op.flag("count_include_pad") ? padded_average : average);
-}
-
 template <Reducer reducer>
 Value global_pool(OpReader& op) {
   const Value x = op.input(0);
   return reducer(x, axes_from(2, x), KeepDims::yes);
+}
+
+Value import_global_lp_pool(OpReader& op) {
+  const int64_t p = op.integer("p", 2);
+  check(p > 0, "expected p to be positive, but found {}", p);
+  if (p <= 2) return p == 1 ? global_pool<l1_norm>(op) : global_pool<l2_norm>(op);
+  const Value x = op.input(0);
+  const Value power = scalar_like(x, static_cast<double>(p));
+  const Value sum =
+      reduce(Reduction::sum, apply(Fn::pow, abs(x), power), axes_from(2, x), KeepDims::yes);
+  return apply(Fn::pow, sum, reciprocal(power));
 }
 
 template <Reducer reducer>
@@ -109,6 +65,13 @@ Value along_axis(OpReader& op) {
 Value log_softmax(Value x, int64_t axis) {
   const Value shifted = x - reduce(Reduction::max, x, {axis}, KeepDims::yes);
   return shifted - log_sum(exp(shifted), {axis}, KeepDims::yes);
+}
+
+Value hardmax(Value x, int64_t axis) {
+  Shape along(x.rank() - x.axis(axis), 1);
+  along[0] = x.dim(axis);
+  const Value places = reshape(iota(x.graph(), x.dim(axis)), along);
+  return cast(apply(Fn::equal, places, argmax(x, axis, KeepDims::yes)), x.dtype());
 }
 
 Value variance(Value x, const AxisList& axes) {
@@ -158,13 +121,7 @@ Value stashed(OpReader& op, Value x) {
 /// The scale and the bias are for each group before opset 21, and for each channel since.
 Value import_group_normalization(OpReader& op) {
   const Value x = op.input(0);
-  const int64_t groups = op.attribute("num_groups").integer();
-  check(groups > 0, "expected num_groups to be positive, but found {}", groups);
-  Shape grouped = x.shape();
-  const Dim channels = floor_div(x.dim(1), groups);
-  grouped[1] = channels;
-  grouped.insert(grouped.begin() + 1, groups);
-  Value y = stashed(op, reshape(x, grouped));
+  Value y = stashed(op, in_groups(x, op.attribute("num_groups").integer()));
   y = cast(layer_norm(y, axes_from(2, y), op.real("epsilon", kDefaultEpsilon)), x.dtype());
   if (op.opset() >= 21) y = reshape(y, x.shape());
   y = scale_and_shift(y, per_channel(op.input(1), y), per_channel(op.input(2), y));
@@ -203,20 +160,38 @@ Value import_lp_normalization(OpReader& op) {
   return select(apply(Fn::equal, norm, zero), zero, x / norm);
 }
 
+Value import_mean_variance_normalization(OpReader& op) {
+  const Value x = op.input(0);
+  AxisList axes = op.integers("axes", {0, 2, 3});
+  if (axes.empty()) axes = axes_from(0, x);
+  return (x - mean(x, axes, KeepDims::yes)) / (sqrt(variance(x, axes)) + op.real("epsilon", 1e-9F));
+}
+
+Value import_lrn(OpReader& op) {
+  const int64_t size = op.attribute("size").integer();
+  check(size > 0, "expected size to be positive, but found {}", size);
+  return local_response_norm(op.input(0), {size, (size - 1) / 2, op.real("alpha", 1e-4F),
+                                           op.real("beta", 0.75F), op.real("bias", 1)});
+}
+
+Value import_einsum(OpReader& op) { return einsum(op.attribute("equation").string(), op.inputs()); }
+
 constexpr Rule kRules[] = {
-    {"AveragePool", import_average_pool},
     {"BatchNormalization", import_batch_normalization},
-    {"Conv", import_conv},
+    {"Einsum", import_einsum},
     {"Gemm", import_gemm},
     {"GlobalAveragePool", global_pool<mean>},
+    {"GlobalLpPool", import_global_lp_pool},
     {"GlobalMaxPool", global_pool<fold<Reduction::max>>},
     {"GroupNormalization", import_group_normalization},
+    {"Hardmax", along_axis<hardmax>},
     {"InstanceNormalization", import_instance_normalization},
+    {"LRN", import_lrn},
     {"LayerNormalization", import_layer_normalization},
     {"LogSoftmax", along_axis<log_softmax>},
     {"LpNormalization", import_lp_normalization},
     {"MatMul", [](OpReader& op) { return matmul(op.input(0), op.input(1)); }},
-    {"MaxPool", import_max_pool},
+    {"MeanVarianceNormalization", import_mean_variance_normalization},
     {"RMSNormalization", import_rms_normalization},
     {"ReduceL1", reduction<l1_norm>},
     {"ReduceL2", reduction<l2_norm>},

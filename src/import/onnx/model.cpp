@@ -19,10 +19,11 @@ enum Field : uint8_t {
   kG = 6,
   kFloats = 7,
   kInts = 8,
+  kStrings = 9,
   kType = 20,
 };
 
-enum class Type : uint8_t { real = 1, integer, string, tensor, graph, reals, integers };
+enum class Type : uint8_t { real = 1, integer, string, tensor, graph, reals, integers, strings };
 
 bool is(const Message& message, Type type) {
   return message.integer(kType) == static_cast<int64_t>(type);
@@ -162,6 +163,11 @@ std::vector<int64_t> AttributeProto::integers() const {
 std::vector<float> AttributeProto::reals() const {
   attribute::expect(message_, attribute::Type::reals, "a list of floats");
   return attribute::floats_in(message_, attribute::kFloats);
+}
+
+std::vector<std::string_view> AttributeProto::strings() const {
+  attribute::expect(message_, attribute::Type::strings, "a list of strings");
+  return message_.strings(attribute::kStrings);
 }
 
 bool AttributeProto::is_tensor() const { return attribute::is(message_, attribute::Type::tensor); }

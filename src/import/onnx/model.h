@@ -25,6 +25,7 @@ class AttributeProto {
   TensorProto tensor() const;
   std::vector<int64_t> integers() const;
   std::vector<float> reals() const;
+  std::vector<std::string_view> strings() const;
 
   bool is_tensor() const;
 

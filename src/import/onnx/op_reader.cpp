@@ -53,6 +53,13 @@ Value OpReader::tensor(std::string_view name) {
   return graph().constant(attribute(name).tensor().read(file_));
 }
 
+const GraphProto& OpReader::body(std::string_view name) {
+  const auto found = node_.bodies.find(name);
+  check(found != node_.bodies.end(), "the graph {} is missing", name);
+  read_.insert(found->first);
+  return found->second;
+}
+
 std::vector<Dim> OpReader::dims(std::string_view name, size_t index) {
   if (!has(name)) return within(name, [&] { return translation_.dims(source(index).value); });
   const std::vector<int64_t> numbers = attribute(name).integers();
@@ -77,6 +84,9 @@ void OpReader::finish(const Results& results) {
     check(!has_input(index), "input {} (\"{}\") is not supported", index, node_.inputs[index]);
   }
   for (const auto& [name, attribute] : node_.attributes) {
+    check(read_.contains(name), "the attribute {} is not supported", name);
+  }
+  for (const auto& [name, graph] : node_.bodies) {
     check(read_.contains(name), "the attribute {} is not supported", name);
   }
   for (size_t index = 0; index < output_count(); ++index) {

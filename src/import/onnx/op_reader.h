@@ -26,6 +26,7 @@ class OpReader {
 
   Translation& translation() const { return translation_; }
   Graph& graph() const { return translation_.graph(); }
+  ModelFile& file() const { return file_; }
   int64_t opset() const { return opset_; }
 
   bool has_input(size_t index);
@@ -50,6 +51,8 @@ class OpReader {
   std::string_view string(std::string_view name, std::string_view fallback);
   std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> fallback);
   Value tensor(std::string_view name);
+  /// An attribute that is a graph. Throws if it is absent.
+  const GraphProto& body(std::string_view name);
   /// For attributes that make no difference to the result.
   void ignore(std::initializer_list<std::string_view> names) { read_.insert(names); }
 
@@ -75,12 +78,22 @@ class OpReader {
   size_t inputs_read_ = 0;
 };
 
+/// Defines the constants of `graph` and the results of its ops, in the innermost graph.
+void translate_graph(Translation& translation, ModelFile& file, const GraphProto& graph,
+                     int64_t opset);
+
 using Rule = OpRule<OpReader, Results>;
 
 // The families of ops, a file each.
 std::span<const Rule> attention_rules();
+std::span<const Rule> control_rules();
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> image_rules();
+std::span<const Rule> index_rules();
 std::span<const Rule> layer_rules();
+std::span<const Rule> quantization_rules();
+std::span<const Rule> recurrent_rules();
+std::span<const Rule> sliding_rules();
 std::span<const Rule> tensor_rules();
 
 }  // namespace pippin::importer::onnx

@@ -1,0 +1,169 @@
+// Convolution and pooling, and the ops that undo them.
+
+#include "import/activations.h"
+#include "import/layers.h"
+#include "import/onnx/op_reader.h"
+#include "ops/conv_transpose.h"
+#include "ops/indexing.h"
+#include "ops/ops.h"
+
+namespace pippin::importer::onnx {
+namespace {
+
+Padding read_padding(OpReader& op) {
+  return choose<Padding>("auto_pad", op.string("auto_pad", "NOTSET"),
+                         {{"NOTSET", Padding::given},
+                          {"VALID", Padding::none},
+                          {"SAME_UPPER", Padding::same_upper},
+                          {"SAME_LOWER", Padding::same_lower}});
+}
+
+Sliding read_sliding(OpReader& op, Value x, const Shape& window, Padding padding) {
+  const size_t axes = spatial_rank(x);
+  const std::vector<int64_t> ones(axes, 1);
+  const auto pads = op.integers("pads", std::vector<int64_t>(2 * axes, 0));
+  check_length("pads", pads.size(), 2 * axes);
+  const auto middle = pads.begin() + std::ssize(ones);
+  const Sliding given{.strides = op.integers("strides", ones),
+                      .dilations = op.integers("dilations", ones),
+                      .before = Shape(pads.begin(), middle),
+                      .after = Shape(middle, pads.end())};
+  return padded(given, padding, x, window);
+}
+
+Shape read_window(OpReader& op, Value weights, Value x) {
+  const Shape window = window_of(weights, x);
+  if (const auto actual = static_extents(window)) {
+    const Extents stated = op.integers("kernel_shape", {actual->begin(), actual->end()});
+    check(stated == *actual, "kernel_shape is {}, but the weights are {}", stated, weights.type());
+  }
+  op.ignore({"kernel_shape"});
+  return window;
+}
+
+Value import_conv(OpReader& op) {
+  const Value x = op.input(0);
+  const Value weights = op.input(1);
+  const Sliding sliding = read_sliding(op, x, read_window(op, weights, x), read_padding(op));
+  const Value y = conv(x, weights, {sliding, op.integer("group", 1)});
+  return op.has_input(2) ? y + per_channel(op.input(2), y) : y;
+}
+
+/// Where the result's sizes are stated, or follow from `auto_pad`, they decide the padding.
+Value import_conv_transpose(OpReader& op) {
+  const Value x = op.input(0);
+  const Value weights = op.input(1);
+  const Shape window = read_window(op, weights, x);
+  const size_t axes = window.size();
+  const Padding padding = read_padding(op);
+  const bool is_stated = op.has("output_shape");
+  const bool is_same = padding == Padding::same_upper || padding == Padding::same_lower;
+  Sliding sliding = read_sliding(op, x, window, is_stated || is_same ? Padding::none : padding);
+  Shape sizes = transposed_sizes(x, window, sliding, op.integers("output_padding", AxisList(axes)));
+  if (is_stated || is_same) {
+    const AxisList stated = op.integers("output_shape", AxisList(axes));
+    check_length("output_shape", stated.size(), axes);
+    for (size_t a = 0; a < axes; ++a) {
+      const Dim size = is_stated ? stated[a] : x.shape()[a + 2] * sliding.strides[a];
+      const Dim total = max(sizes[a] - size, 0);
+      check(total.is_constant(), "output_shape needs an input of fixed spatial sizes");
+      sliding.before[a] = floor_div(padding == Padding::same_upper ? total : total + 1, 2);
+      sizes[a] = size;
+    }
+  }
+  return conv_transpose(x, weights, op.optional_input(2), {sliding, op.integer("group", 1)}, sizes);
+}
+
+Pool read_pool(OpReader& op, Pool::Kind kind) {
+  const Value x = op.input(0);
+  const Extents window = op.attribute("kernel_shape").integers();
+  const Padding padding = read_padding(op);
+  Pool pooling{kind, window, read_sliding(op, x, shape_of(window), padding)};
+  if (op.flag("ceil_mode") && padding == Padding::given) {
+    for (size_t axis = 0; axis < window.size(); ++axis) {
+      pooling.overhang.push_back(ceil_mode_overhang(pooling, x, axis, LateWindow::dropped));
+    }
+  }
+  return pooling;
+}
+
+/// Every window of `x`, as [batch, channels, windows' axes..., axes within a window...].
+Value windows_of(Value x, const Pool& pooling, double fill) {
+  const auto& [strides, dilations, before, after] = pooling.sliding;
+  for (size_t a = 0; a < strides.size(); ++a) {
+    const int axis = static_cast<int>(a) + 2;
+    x = pad(x, axis, before[a], after[a] + pooling.overhang_at(a), scalar_like(x, fill));
+    x = x.graph().add(Windows{axis, pooling.window[a], strides[a], dilations[a]}, {x});
+  }
+  return x;
+}
+
+/// The row-major place in `x` of the first element of each window that is its peak.
+Value places_of_peaks(Value x, const Pool& pooling, Value peaks) {
+  const Value elements = windows_of(x, pooling, 0);
+  const AxisList within_window = axes_from(x.rank(), elements);
+  const Value places =
+      windows_of(reshape(iota(x.graph(), element_count(x.shape())), x.shape()), pooling, HUGE_VAL);
+  const Value is_peak = apply(Fn::logical_or, not_equal(elements, elements),
+                              apply(Fn::equal, elements, unsqueeze(peaks, within_window)));
+  return reduce(Reduction::min, select(is_peak, places, scalar_like(places, HUGE_VAL)),
+                within_window, KeepDims::no);
+}
+
+Results import_max_pool(OpReader& op) {
+  const Value x = op.input(0);
+  const Pool pooling = read_pool(op, Pool::Kind::max);
+  const Value peaks = pool(x, pooling);
+  const bool is_column_major = op.flag("storage_order");
+  if (!op.has_output(1)) return {peaks};
+  const Value places = places_of_peaks(x, pooling, peaks);
+  if (!is_column_major) return {peaks, places};
+
+  AxisList mirrored = axes_from(0, x);
+  std::reverse(mirrored.begin() + 2, mirrored.end());
+  const Value numbers = iota(op.graph(), element_count(x.shape()));
+  const Value by_columns = transpose(reshape(numbers, transpose(x, mirrored).shape()), mirrored);
+  return {peaks, gather(reshape(by_columns, numbers.shape()), places, 0)};
+}
+
+Value import_average_pool(OpReader& op) {
+  using enum Pool::Kind;
+  return pool(op.input(0), read_pool(op, op.flag("count_include_pad") ? padded_average : average));
+}
+
+Value import_lp_pool(OpReader& op) {
+  // What ceil mode adds becomes padding, so that every window has the same count.
+  Pool pooling = read_pool(op, Pool::Kind::padded_average);
+  for (size_t a = 0; a < pooling.overhang.size(); ++a) {
+    pooling.sliding.after[a] = pooling.sliding.after[a] + pooling.overhang[a];
+  }
+  pooling.overhang.clear();
+  return power_pool(abs(op.input(0)), pooling, static_cast<double>(op.integer("p", 2)));
+}
+
+Value import_max_unpool(OpReader& op) {
+  const Value x = op.input(0);
+  const Shape window = shape_of(op.attribute("kernel_shape").integers());
+  const Sliding sliding = read_sliding(op, x, window, Padding::given);
+  Shape shape = transposed_sizes(x, window, sliding, AxisList(window.size()));
+  shape.insert(shape.begin(), {x.dim(0), x.dim(1)});
+  if (op.has_input(2)) shape = op.translation().sizes(op.input(2));
+  check_length("output_shape", shape.size(), x.rank());
+  const Value zeros = reshape(broadcast_to(scalar_like(x, 0), shape), {element_count(shape)});
+  return reshape(scatter_at(zeros, {op.input(1)}, x, Update::replace, Negative::refused), shape);
+}
+
+constexpr Rule kRules[] = {
+    {"AveragePool", import_average_pool},
+    {"Conv", import_conv},
+    {"ConvTranspose", import_conv_transpose},
+    {"LpPool", import_lp_pool},
+    {"MaxPool", import_max_pool},
+    {"MaxUnpool", import_max_unpool},
+};
+
+}  // namespace
+
+std::span<const Rule> sliding_rules() { return kRules; }
+
+}  // namespace pippin::importer::onnx
