@@ -4,8 +4,17 @@
 // f16 and bf16 in f32, and rounds once.
 
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "pippin/array.h"
+
+namespace pippin {
+
+/// NumPy's `einsum`. The operands are contracted from left to right.
+PIPPIN_API Array einsum(std::string_view equation, const std::vector<Array>& operands);
+
+}  // namespace pippin
 
 namespace pippin::nn {
 
@@ -19,6 +28,9 @@ PIPPIN_API Array softmax(const Array& x, int64_t axis);
 /// x · weightᵀ + bias, for a weight of [outputs, inputs].
 PIPPIN_API Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias = {});
 
+/// The rows of `weight` at `indices`. One that is negative or out of range is an error.
+PIPPIN_API Array embedding(const Array& indices, const Array& weight);
+
 struct NormOptions {
   std::optional<Array> weight{};
   std::optional<Array> bias{};
@@ -30,6 +42,14 @@ PIPPIN_API Array rms_norm(const Array& x, const std::vector<Array>& shape,
                           const NormOptions& options = {});
 PIPPIN_API Array layer_norm(const Array& x, const std::vector<Array>& shape,
                             const NormOptions& options = {});
+
+// These three take x [batch, channels, ...], and a weight and a bias for each channel.
+
+/// With statistics that are given, as in inference.
+PIPPIN_API Array batch_norm(const Array& x, const Array& running_mean, const Array& running_var,
+                            const NormOptions& options = {});
+PIPPIN_API Array group_norm(const Array& x, int64_t num_groups, const NormOptions& options = {});
+PIPPIN_API Array instance_norm(const Array& x, const NormOptions& options = {});
 
 struct AttentionOptions {
   /// Bools that are true where a key is attended to, or floats to add to the scores.
@@ -47,5 +67,114 @@ struct AttentionOptions {
 PIPPIN_API Array scaled_dot_product_attention(const Array& query, const Array& key,
                                               const Array& value,
                                               const AttentionOptions& options = {});
+
+// Convolution and pooling take x [batch, channels, spatial axes...], with or without its batch.
+
+/// One number for each spatial axis, or one for them all.
+using PerAxis = std::vector<int64_t>;
+
+struct ConvOptions {
+  PerAxis stride{1};
+  PerAxis padding{0};
+  PerAxis dilation{1};
+  int64_t groups = 1;
+  /// In place of `padding`: pads such that the sizes stay, with any odd element at the end.
+  bool same = false;
+};
+
+/// For a weight of [outputs, channels / groups, window...].
+PIPPIN_API Array conv1d(const Array& x, const Array& weight, const std::optional<Array>& bias = {},
+                        const ConvOptions& options = {});
+PIPPIN_API Array conv2d(const Array& x, const Array& weight, const std::optional<Array>& bias = {},
+                        const ConvOptions& options = {});
+PIPPIN_API Array conv3d(const Array& x, const Array& weight, const std::optional<Array>& bias = {},
+                        const ConvOptions& options = {});
+
+struct ConvTransposeOptions {
+  PerAxis stride{1};
+  PerAxis padding{0};
+  PerAxis output_padding{0};
+  int64_t groups = 1;
+  PerAxis dilation{1};
+};
+
+/// For a weight of [channels, outputs / groups, window...].
+PIPPIN_API Array conv_transpose1d(const Array& x, const Array& weight,
+                                  const std::optional<Array>& bias = {},
+                                  const ConvTransposeOptions& options = {});
+PIPPIN_API Array conv_transpose2d(const Array& x, const Array& weight,
+                                  const std::optional<Array>& bias = {},
+                                  const ConvTransposeOptions& options = {});
+PIPPIN_API Array conv_transpose3d(const Array& x, const Array& weight,
+                                  const std::optional<Array>& bias = {},
+                                  const ConvTransposeOptions& options = {});
+
+struct PoolOptions {
+  PerAxis kernel_size;
+  PerAxis stride{};  ///< By default, `kernel_size`.
+  PerAxis padding{0};
+  bool ceil_mode = false;
+};
+
+PIPPIN_API Array max_pool1d(const Array& x, const PoolOptions& options,
+                            const PerAxis& dilation = {1});
+PIPPIN_API Array max_pool2d(const Array& x, const PoolOptions& options,
+                            const PerAxis& dilation = {1});
+PIPPIN_API Array max_pool3d(const Array& x, const PoolOptions& options,
+                            const PerAxis& dilation = {1});
+PIPPIN_API Array avg_pool1d(const Array& x, const PoolOptions& options,
+                            bool count_include_pad = true);
+PIPPIN_API Array avg_pool2d(const Array& x, const PoolOptions& options,
+                            bool count_include_pad = true);
+PIPPIN_API Array avg_pool3d(const Array& x, const PoolOptions& options,
+                            bool count_include_pad = true);
+/// The p-th root of the sum of xᵖ over each window, for p = `norm_type`.
+PIPPIN_API Array lp_pool1d(const Array& x, double norm_type, const PoolOptions& options);
+PIPPIN_API Array lp_pool2d(const Array& x, double norm_type, const PoolOptions& options);
+PIPPIN_API Array lp_pool3d(const Array& x, double norm_type, const PoolOptions& options);
+
+// Padding, resizing and warping.
+
+enum class PadMode : uint8_t { constant, reflect, replicate, circular };
+
+/// `amounts` has one before and one after each of the last axes, starting from the very last. A
+/// negative one crops.
+PIPPIN_API Array pad(const Array& x, const std::vector<Array>& amounts,
+                     PadMode mode = PadMode::constant, const Array& value = 0);
+
+/// `nearest` reads the pixel under a sample's first corner, and `nearest_exact` the one under its
+/// centre. The others work along any number of axes.
+enum class InterpolateMode : uint8_t { nearest, nearest_exact, linear, cubic };
+
+struct InterpolateOptions {
+  /// One of these two is given, with an entry for each spatial axis or one for them all.
+  std::vector<Array> size{};
+  std::vector<double> scale_factor{};
+  InterpolateMode mode = InterpolateMode::nearest;
+  bool align_corners = false;
+  /// The scale factor decides only the size, and the samples are spaced by that.
+  bool recompute_scale_factor = false;
+  bool antialias = false;
+};
+
+/// Resizes the spatial axes of x [batch, channels, spatial axes...].
+PIPPIN_API Array interpolate(const Array& x, const InterpolateOptions& options);
+
+enum class GridSampleMode : uint8_t { nearest, bilinear, bicubic };
+enum class GridPadding : uint8_t { zeros, border, reflection };
+
+struct GridSampleOptions {
+  GridSampleMode mode = GridSampleMode::bilinear;
+  GridPadding padding_mode = GridPadding::zeros;
+  bool align_corners = false;
+};
+
+/// Reads x [batch, channels, spatial axes...] at grid [batch, points' axes..., coordinates]. The
+/// image spans -1 to 1, and the first coordinate is along its last axis.
+PIPPIN_API Array grid_sample(const Array& x, const Array& grid,
+                             const GridSampleOptions& options = {});
+/// The grid that gives a result of `size`, under the matrices `theta` [batch, n, n + 1].
+PIPPIN_API Array affine_grid(const Array& theta, const std::vector<Array>& size,
+                             bool align_corners = false);
 
 }  // namespace pippin::nn

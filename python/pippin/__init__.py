@@ -90,7 +90,7 @@ from pippin._elementwise import (
 )
 from pippin._function import Function, compile
 from pippin._model import Model, Placement, Plan, TensorSpec, load
-from pippin._reductions import all, any, matmul, max, mean, min, prod, std, sum, var
+from pippin._reductions import all, any, einsum, matmul, max, mean, min, prod, std, sum, var
 from pippin._shapes import (
     arange,
     asarray,
@@ -153,6 +153,7 @@ __all__ = [
     "cos",
     "cosh",
     "divide",
+    "einsum",
     "equal",
     "erf",
     "exp",

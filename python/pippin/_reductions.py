@@ -1,6 +1,7 @@
 """Reductions and matrix products. float16 and bfloat16 accumulate in float32, and round once."""
 
-from pippin._array import Array, ArrayLike, Axes, apply, reduce
+from pippin._array import Array, ArrayLike, Axes, apply, lift, reduce, wrap
+from pippin._core import Error, ops
 from pippin._dtypes import DTypeLike
 from pippin._elementwise import astype
 from pippin._function import array_function
@@ -76,6 +77,14 @@ def std(
 @array_function
 def matmul(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return apply("matmul", x1, x2)
+
+
+@array_function
+def einsum(subscripts: str, /, *operands: ArrayLike) -> Array:
+    """NumPy's. The operands are contracted from left to right."""
+    if not isinstance(subscripts, str):
+        raise Error('einsum: the first argument is not an equation, such as "ij,jk->ik"')
+    return wrap(ops.einsum(subscripts, [lift(operand) for operand in operands]))
 
 
 def _accumulate(

@@ -18,11 +18,52 @@ from pippin._core import Error, ops
 from pippin._dtypes import DTypeLike, float64
 from pippin._elementwise import astype
 from pippin._function import array_function
+from pippin._images import affine_grid, grid_sample, interpolate, pad
+from pippin._sliding import (
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+    lp_pool1d,
+    lp_pool2d,
+    lp_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 
 __all__ = [
+    "affine_grid",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "batch_norm",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "embedding",
     "gelu",
+    "grid_sample",
+    "group_norm",
+    "instance_norm",
+    "interpolate",
     "layer_norm",
     "linear",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "pad",
     "relu",
     "rms_norm",
     "scaled_dot_product_attention",
@@ -60,6 +101,16 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
 
 
 @array_function
+def embedding(input: ArrayLike, weight: ArrayLike) -> Array:
+    """The rows of `weight` at the indices `input`, of which none may be negative."""
+    return apply("embedding", input, weight)
+
+
+def _norm_options(weight: ArrayLike | None, bias: ArrayLike | None, eps: float) -> object:
+    return ops.NormOptions(lift_optional(weight), lift_optional(bias), float(eps))
+
+
+@array_function
 def rms_norm(
     input: ArrayLike,
     normalized_shape: ShapeLike,
@@ -70,8 +121,7 @@ def rms_norm(
     x = lift(input)
     if eps is None:
         eps = 2.0**-52 if x.dtype == float64 else 2.0**-23
-    shape = lift_shape(normalized_shape)
-    return wrap(ops.rms_norm(x, shape, lift_optional(weight), None, float(eps)))
+    return wrap(ops.rms_norm(x, lift_shape(normalized_shape), _norm_options(weight, None, eps)))
 
 
 @array_function
@@ -82,8 +132,58 @@ def layer_norm(
     bias: ArrayLike | None = None,
     eps: float = 1e-5,
 ) -> Array:
-    affine = lift_optional(weight), lift_optional(bias)
-    return wrap(ops.layer_norm(lift(input), lift_shape(normalized_shape), *affine, float(eps)))
+    options = _norm_options(weight, bias, eps)
+    return wrap(ops.layer_norm(lift(input), lift_shape(normalized_shape), options))
+
+
+@array_function
+def batch_norm(
+    input: ArrayLike,
+    running_mean: ArrayLike,
+    running_var: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """For inference, in which `momentum` plays no part."""
+    if training:
+        raise Error("batch_norm: training must be False")
+    operands = lift(input), lift(running_mean), lift(running_var)
+    return wrap(ops.batch_norm(*operands, _norm_options(weight, bias, eps)))
+
+
+@array_function
+def group_norm(
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Array:
+    return wrap(ops.group_norm(lift(input), whole(num_groups), _norm_options(weight, bias, eps)))
+
+
+@array_function
+def instance_norm(
+    input: ArrayLike,
+    running_mean: ArrayLike | None = None,
+    running_var: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """Running statistics are never updated, so they go only with `use_input_stats=False`."""
+    if use_input_stats and running_mean is None and running_var is None:
+        return wrap(ops.instance_norm(lift(input), _norm_options(weight, bias, eps)))
+    if use_input_stats or running_mean is None or running_var is None:
+        raise Error(
+            "instance_norm: give both running statistics and use_input_stats=False, or none"
+        )
+    return batch_norm(input, running_mean, running_var, weight, bias, eps=eps)
 
 
 @array_function

@@ -1,6 +1,7 @@
 // Traced arrays and their functions, one for one. The package gives them their Python manners.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "api/trace.h"
@@ -71,6 +72,23 @@ const Table<const Arrays&, int64_t> kJoins = {{"concat", concat}, {"stack", stac
 const Table<const Array&, const Arrays&, const nn::NormOptions&> kNorms = {
     {"rms_norm", nn::rms_norm}, {"layer_norm", nn::layer_norm}};
 
+const Table<const Array&, const Array&, const Optional&, const nn::ConvOptions&> kConvs = {
+    {"conv1d", nn::conv1d}, {"conv2d", nn::conv2d}, {"conv3d", nn::conv3d}};
+
+const Table<const Array&, const Array&, const Optional&, const nn::ConvTransposeOptions&>
+    kTransposedConvs = {{"conv_transpose1d", nn::conv_transpose1d},
+                        {"conv_transpose2d", nn::conv_transpose2d},
+                        {"conv_transpose3d", nn::conv_transpose3d}};
+
+const Table<const Array&, const nn::PoolOptions&, const nn::PerAxis&> kMaxPools = {
+    {"max_pool1d", nn::max_pool1d}, {"max_pool2d", nn::max_pool2d}, {"max_pool3d", nn::max_pool3d}};
+
+const Table<const Array&, const nn::PoolOptions&, bool> kAveragePools = {
+    {"avg_pool1d", nn::avg_pool1d}, {"avg_pool2d", nn::avg_pool2d}, {"avg_pool3d", nn::avg_pool3d}};
+
+const Table<const Array&, double, const nn::PoolOptions&> kLpPools = {
+    {"lp_pool1d", nn::lp_pool1d}, {"lp_pool2d", nn::lp_pool2d}, {"lp_pool3d", nn::lp_pool3d}};
+
 /// A Python number becomes a number, and anything else a constant.
 Array lift(nb::handle object) {
   if (PyBool_Check(object.ptr())) return object.is(Py_True);
@@ -79,17 +97,20 @@ Array lift(nb::handle object) {
   return Array(within("a constant", [&] { return BorrowedArray::for_reading(object); }).view());
 }
 
+void bind_each(nb::module_& ops, const auto& table, const auto&... arguments) {
+  for (const auto& [name, function] : table) ops.def(name, function, arguments...);
+}
+
 void bind_layers(nb::module_& ops) {
   ops.def("softmax", nn::softmax);
   ops.def("linear", nn::linear, nb::arg(), nb::arg(), nb::arg().none());
-  for (const auto& [name, norm] : kNorms) {
-    ops.def(
-        name,
-        [norm = norm](const Array& x, const Arrays& shape, const Optional& weight,
-                      const Optional& bias,
-                      double epsilon) { return norm(x, shape, {weight, bias, epsilon}); },
-        nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
-  }
+  ops.def("embedding", nn::embedding);
+  nb::class_<nn::NormOptions>(ops, "NormOptions")
+      .def(nb::init<Optional, Optional, double>(), nb::arg().none(), nb::arg().none(), nb::arg());
+  bind_each(ops, kNorms);
+  ops.def("batch_norm", nn::batch_norm);
+  ops.def("group_norm", nn::group_norm);
+  ops.def("instance_norm", nn::instance_norm);
   ops.def(
       "scaled_dot_product_attention",
       [](const Array& query, const Array& key, const Array& value, const Optional& mask,
@@ -100,17 +121,45 @@ void bind_layers(nb::module_& ops) {
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
+void bind_sliding_layers(nb::module_& ops) {
+  using nn::PerAxis;
+  nb::class_<nn::ConvOptions>(ops, "ConvOptions")
+      .def(nb::init<PerAxis, PerAxis, PerAxis, int64_t, bool>());
+  nb::class_<nn::ConvTransposeOptions>(ops, "ConvTransposeOptions")
+      .def(nb::init<PerAxis, PerAxis, PerAxis, int64_t, PerAxis>());
+  nb::class_<nn::PoolOptions>(ops, "PoolOptions").def(nb::init<PerAxis, PerAxis, PerAxis, bool>());
+  bind_each(ops, kConvs, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  bind_each(ops, kTransposedConvs, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  bind_each(ops, kMaxPools);
+  bind_each(ops, kAveragePools);
+  bind_each(ops, kLpPools);
+}
+
+/// A mode comes as its place in its enum.
+void bind_image_layers(nb::module_& ops) {
+  ops.def("pad", [](const Array& x, const Arrays& amounts, uint8_t mode, const Array& value) {
+    return nn::pad(x, amounts, nn::PadMode{mode}, value);
+  });
+  ops.def("interpolate", [](const Array& x, const Arrays& size, const std::vector<double>& factors,
+                            uint8_t mode, bool aligns, bool recomputes, bool antialias) {
+    return nn::interpolate(
+        x, {size, factors, nn::InterpolateMode{mode}, aligns, recomputes, antialias});
+  });
+  ops.def("grid_sample", [](const Array& x, const Array& grid, uint8_t mode, uint8_t padding,
+                            bool aligns) {
+    return nn::grid_sample(x, grid, {nn::GridSampleMode{mode}, nn::GridPadding{padding}, aligns});
+  });
+  ops.def("affine_grid", nn::affine_grid);
+}
+
 void bind_ops(nb::module_ ops) {
-  const auto bind = [&](const auto& table) {
-    for (const auto& [name, function] : table) ops.def(name, function);
-  };
-  bind(kUnary);
-  bind(kBinary);
-  bind(kReductions);
-  bind(kSpreads);
-  bind(kWithAxes);
-  bind(kWithShape);
-  bind(kJoins);
+  bind_each(ops, kUnary);
+  bind_each(ops, kBinary);
+  bind_each(ops, kReductions);
+  bind_each(ops, kSpreads);
+  bind_each(ops, kWithAxes);
+  bind_each(ops, kWithShape);
+  bind_each(ops, kJoins);
   ops.def("astype",
           [](const Array& x, nb::handle dtype) { return astype(x, dtype_from_numpy(dtype)); });
   ops.def("where", where);
@@ -128,7 +177,10 @@ void bind_ops(nb::module_ ops) {
   ops.def("slice", slice, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
   ops.def("take", take);
   ops.def("unstack", unstack);
+  ops.def("einsum", einsum);
   bind_layers(ops);
+  bind_sliding_layers(ops);
+  bind_image_layers(ops);
 }
 
 }  // namespace

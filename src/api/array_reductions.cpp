@@ -1,7 +1,9 @@
 // Reductions and products of traced arrays.
 
 #include "api/promotion.h"
+#include "ops/einsum.h"
 #include "ops/ops.h"
+#include "pippin/nn.h"
 
 namespace pippin {
 namespace {
@@ -100,6 +102,15 @@ Array matmul(const Array& a, const Array& b) {
   return record("matmul", {a, b}, [&] {
     const DType dtype = promoted({a, b});
     return rounded(matmul(value_as(a, dtype), value_as(b, dtype)), dtype);
+  });
+}
+
+Array einsum(std::string_view equation, const std::vector<Array>& operands) {
+  return record("einsum", operands, [&] {
+    const DType dtype = promoted(operands);
+    std::vector<Value> values;
+    for (const Array& x : operands) values.push_back(value_as(x, dtype));
+    return rounded(einsum(equation, values), dtype);
   });
 }
 

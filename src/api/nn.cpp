@@ -1,20 +1,14 @@
 #include "pippin/nn.h"
 
 #include "api/promotion.h"
+#include "import/layers.h"
+#include "ops/indexing.h"
 #include "ops/ops.h"
 
 namespace pippin::nn {
 namespace {
 
 using Normalise = Value (*)(Value x, const std::vector<int64_t>& axes, double epsilon);
-
-std::vector<Array> present(std::initializer_list<std::optional<Array>> operands) {
-  std::vector<Array> arrays;
-  for (const auto& operand : operands) {
-    if (operand) arrays.push_back(*operand);
-  }
-  return arrays;
-}
 
 Array activated(std::string_view name, const Array& x,
                 const std::function<Value(Value)>& activate) {
@@ -41,6 +35,22 @@ Array normalised(std::string_view name, Normalise normalise, const Array& x,
     y = normalise(y, axes, options.epsilon);
     if (options.weight) y = y * value_as(*options.weight, dtype);
     return rounded(options.bias ? y + value_as(*options.bias, dtype) : y, dtype);
+  });
+}
+
+/// `normalise` takes x, and the weight and the bias as they broadcast to it, or null.
+Array normalised_by_channel(std::string_view name, std::vector<Array> operands,
+                            const NormOptions& options,
+                            const std::function<Value(Value, Value, Value)>& normalise) {
+  for (const Array& parameter : present({options.weight, options.bias}))
+    operands.push_back(parameter);
+  return record(name, operands, [&] {
+    const DType dtype = floating(promoted(operands));
+    const Value x = value_as(operands[0], dtype);
+    const auto spread = [&](const std::optional<Array>& values) {
+      return values ? importer::per_channel(value_as(*values, dtype), x) : Value{};
+    };
+    return rounded(normalise(x, spread(options.weight), spread(options.bias)), dtype);
   });
 }
 
@@ -100,12 +110,50 @@ Array linear(const Array& x, const Array& weight, const std::optional<Array>& bi
   });
 }
 
+Array embedding(const Array& indices, const Array& weight) {
+  return record("embedding", {indices, weight}, [&] {
+    check(weight.rank() == 2, "the weight is not a matrix");
+    const Trace& trace = Trace::current();
+    return exact(gather_at(trace.value_of(weight), {trace.value_of(indices)}, Negative::refused),
+                 weight.dtype());
+  });
+}
+
 Array rms_norm(const Array& x, const std::vector<Array>& shape, const NormOptions& options) {
   return normalised("rms_norm", pippin::rms_norm, x, shape, options);
 }
 
 Array layer_norm(const Array& x, const std::vector<Array>& shape, const NormOptions& options) {
   return normalised("layer_norm", pippin::layer_norm, x, shape, options);
+}
+
+Array batch_norm(const Array& x, const Array& running_mean, const Array& running_var,
+                 const NormOptions& options) {
+  const auto normalise = [&](Value v, Value weight, Value bias) {
+    const auto spread = [&](const Array& values) {
+      return importer::per_channel(value_as(values, v.dtype()), v);
+    };
+    const Value mean = spread(running_mean);
+    return importer::batch_norm(v, mean, spread(running_var), weight, bias, options.epsilon);
+  };
+  return normalised_by_channel("batch_norm", {x, running_mean, running_var}, options, normalise);
+}
+
+Array group_norm(const Array& x, int64_t num_groups, const NormOptions& options) {
+  return normalised_by_channel("group_norm", {x}, options, [&](Value v, Value weight, Value bias) {
+    const Value groups = importer::in_groups(v, num_groups);
+    const Value y = pippin::layer_norm(groups, importer::axes_from(2, groups), options.epsilon);
+    return importer::scale_and_shift(reshape(y, v.shape()), weight, bias);
+  });
+}
+
+Array instance_norm(const Array& x, const NormOptions& options) {
+  return normalised_by_channel(
+      "instance_norm", {x}, options, [&](Value v, Value weight, Value bias) {
+        check(v.rank() > 2, "expected a batch, channels and spatial axes");
+        const Value y = pippin::layer_norm(v, importer::axes_from(2, v), options.epsilon);
+        return importer::scale_and_shift(y, weight, bias);
+      });
 }
 
 Array scaled_dot_product_attention(const Array& query, const Array& key, const Array& value,

@@ -59,6 +59,14 @@ Value value_as(const Array& x, DType dtype) {
 
 Array rounded(Value value, DType dtype) { return exact(mark(value, dtype), dtype); }
 
+std::vector<Array> present(std::initializer_list<std::optional<Array>> operands) {
+  std::vector<Array> arrays;
+  for (const auto& operand : operands) {
+    if (operand) arrays.push_back(*operand);
+  }
+  return arrays;
+}
+
 std::vector<int64_t> listed(const AxisSet& axes, const Array& x) {
   if (axes.listed) return *axes.listed;
   std::vector<int64_t> every(x.rank());

@@ -28,6 +28,9 @@ inline Array record(std::string_view name, const std::vector<Array>& operands,
   return Trace::current().record(name, operands, build);
 }
 
+/// Those that are given.
+std::vector<Array> present(std::initializer_list<std::optional<Array>> operands);
+
 /// The axes of `x` that are meant.
 std::vector<int64_t> listed(const AxisSet& axes, const Array& x);
 

@@ -36,7 +36,13 @@ def check(op, *operands, **options):
     assert_like_onnxruntime(one_op(op, operands, **options), {"x": operands[0]})
 
 
-MAPPINGS = "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric".split()
+MAPPINGS = [
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 METHODS = [
     *({"mode": "nearest", "nearest_mode": rounding} for rounding in ROUNDINGS),
