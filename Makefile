@@ -23,7 +23,7 @@ COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test lint format bench conformance configure python venv bench-venv
+.PHONY: demo test test-opencl lint format bench conformance configure python venv bench-venv
 .NOTPARALLEL:
 
 demo:
@@ -55,11 +55,17 @@ bench: python bench-venv
 	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m bench $(ARGS)
 
 # ARGS are for one driver, by default the first. One that fails doesn't stop the rest.
-DRIVER ?= networks $(if $(ARGS),,coreml_models coreml_tests 'coreml_tests --suite torch')
-conformance: python bench-venv
+DRIVER ?= networks $(if $(ARGS),,coreml_models coreml_tests 'coreml_tests --suite torch' \
+  'networks --device opencl --networks resnet18 minilm')
+conformance: python bench-venv $(if $(ARGS),,test-opencl)
 	status=0; for driver in $(DRIVER); do \
 	  $(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.$$driver $(ARGS) || status=1; \
 	done; exit $$status
+
+# Whatever the C++ tests hold the CPU to, on OpenCL too.
+test-opencl: configure
+	$(COMPILE) --target pippin_tests
+	PIPPIN_TEST_OPENCL=all PIPPIN_TEST_SEEDS=40 $(BUILD)/bin/pippin_tests --gtest_brief=1
 
 configure: venv
 	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON -DPIPPIN_BUILD_PYTHON=ON \

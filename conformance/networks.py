@@ -1,7 +1,8 @@
 """Checks whole networks in Pippin against PyTorch or ONNX Runtime, at each instruction set.
 
 A check passes when the relative L2 error in f32 is under its tolerance, and 1 and 2 threads give
-the same bits.
+the same bits. With --device, the networks run wholly on that device, and must also be within that
+tolerance of Pippin's CPU.
 """
 
 import argparse
@@ -76,24 +77,30 @@ class Outcome:
     status: Literal["passed", "failed", "not run"]
     reason: str = ""
     error: float | None = None
+    error_from_cpu: float | None = None
 
 
-def check(network: Network, isas: list[str]) -> Iterator[tuple[list[str], Outcome]]:
-    """Yields the network, file, case and instruction set of each check, and how it went."""
+Checker = Callable[[Path, str, list[Inputs], list[Array], float], list[Outcome]]
+
+
+def check(
+    network: Network, targets: list[str], checker: Checker
+) -> Iterator[tuple[list[str], Outcome]]:
+    """Yields the network, file, case and target of each check, and how it went."""
     cases = [make() for make in network.cases.values()]
     oracle_file = network.oracle.file()
     with Worker(network.oracle.runtime) as oracle:
         expected = _outputs(oracle, oracle_file, 2, cases)
 
     for label, (file, tolerance) in network.files.items():
-        for isa in isas:
-            print(f"{network.name}: {label}: {isa}", file=sys.stderr)
-            outcomes = _check_file(file(), isa, cases, expected, tolerance)
+        for target in targets:
+            print(f"{network.name}: {label}: {target}", file=sys.stderr)
+            outcomes = checker(file(), target, cases, expected, tolerance)
             for case, outcome in zip(network.cases, outcomes, strict=True):
-                yield [network.name, label, case, isa], outcome
+                yield [network.name, label, case, target], outcome
 
 
-def _check_file(
+def _check_isa(
     path: Path, isa: str, cases: list[Inputs], expected: list[Array], tolerance: float
 ) -> list[Outcome]:
     if not ISAS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
@@ -108,26 +115,52 @@ def _check_file(
     return [_judge(*outputs, tolerance) for outputs in zip(one, two, expected, strict=True)]
 
 
+def _check_device(
+    path: Path, device: str, cases: list[Inputs], expected: list[Array], tolerance: float
+) -> list[Outcome]:
+    def outputs_on(name: str) -> list[Array]:
+        with Worker("pippin", {"PIPPIN_DEVICES": name}) as worker:
+            return _outputs(worker, path, 2, cases)
+
+    try:
+        results = zip(outputs_on(device), outputs_on("cpu"), expected, strict=True)
+    except WorkerError as error:
+        return [Outcome("failed", str(error))] * len(cases)
+    return [_judge_device(*outputs, tolerance) for outputs in results]
+
+
 def _outputs(worker: Worker, path: Path, threads: int, cases: list[Inputs]) -> list[Array]:
     worker.call(Session.load, path, threads)
     return [worker.call(Session.run, inputs)[0] for inputs in cases]
 
 
-def _judge(one_thread: Array, two_threads: Array, expected: Array, tolerance: float) -> Outcome:
-    if one_thread.shape != expected.shape:
-        return Outcome("failed", f"shape {one_thread.shape}, expected {expected.shape}")
-    error = relative_error(one_thread, expected)
+def _compare(output: Array, expected: Array, tolerance: float) -> Outcome:
+    if output.shape != expected.shape:
+        return Outcome("failed", f"shape {output.shape}, expected {expected.shape}")
+    error = relative_error(output, expected)
     if not error < tolerance:  # written so that NaN fails
         return Outcome("failed", f"the error must be under {tolerance:.0e}", error)
-    if one_thread.tobytes() != two_threads.tobytes():
-        return Outcome("failed", "1 and 2 threads give different bits", error)
     return Outcome("passed", error=error)
+
+
+def _judge(one_thread: Array, two_threads: Array, expected: Array, tolerance: float) -> Outcome:
+    outcome = _compare(one_thread, expected, tolerance)
+    if outcome.status == "passed" and one_thread.tobytes() != two_threads.tobytes():
+        return Outcome("failed", "1 and 2 threads give different bits", outcome.error)
+    return outcome
+
+
+def _judge_device(output: Array, on_cpu: Array, expected: Array, tolerance: float) -> Outcome:
+    oracle, cpu = (_compare(output, other, tolerance) for other in (expected, on_cpu))
+    verdict = oracle if oracle.status == "failed" else cpu
+    return Outcome(verdict.status, verdict.reason, oracle.error, cpu.error)
 
 
 def _cells(outcome: Outcome) -> list[str]:
     summary = outcome.reason.partition("\n")[0]
     result = f"{outcome.status}: {summary}" if summary else outcome.status
-    return [result, "-" if outcome.error is None else f"{outcome.error:.1e}"]
+    errors = (outcome.error, outcome.error_from_cpu)
+    return [result, *("-" if error is None else f"{error:.1e}" for error in errors)]
 
 
 def main() -> int:
@@ -135,15 +168,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m conformance.networks", description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=names, default=names)
     parser.add_argument("--isas", nargs="+", choices=list(ISAS), default=list(ISAS))
+    parser.add_argument("--device", help="such as opencl, in place of the instruction sets")
     options = parser.parse_args()
 
     chosen = [network for network in NETWORKS if network.name in options.networks]
+    targets = [options.device] if options.device else options.isas
+    checker = _check_device if options.device else _check_isa
     try:
-        results = [result for network in chosen for result in check(network, options.isas)]
+        results = [result for network in chosen for result in check(network, targets, checker)]
     except WorkerError as error:
         sys.exit(f"error: could not compute the expected outputs: {error}")
 
-    header = ["Network", "File", "Input", "ISA", "Result", "Error"]
+    header = ["Network", "File", "Input", "Target", "Result", "Error", "From the CPU"]
     rows = [[*labels, *_cells(outcome)] for labels, outcome in results]
     print(format_table(header, rows, text_columns=5))
     count = [outcome.status for _, outcome in results].count

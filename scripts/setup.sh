@@ -29,10 +29,14 @@ need_header() {
     "$compiler" -E -x c++ -I "$packages/usr/include" - &>/dev/null || missing+=("${@:2}")
 }
 
-# The tests run the GPU kernels on PoCL, which is OpenCL on the CPU.
+# The tests run the GPU kernels on PoCL, which is OpenCL on the CPU. It works only when installed.
 need_opencl() {
-  compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null ||
-    [[ -d $packages/etc/OpenCL/vendors ]] || missing+=(ocl-icd-libopencl1 pocl-opencl-icd)
+  if compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null; then return; fi
+  if have apt-get && { ((EUID == 0)) || sudo --non-interactive true 2>/dev/null; }; then
+    missing+=(ocl-icd-libopencl1 pocl-opencl-icd)
+  else
+    say "without pocl-opencl-icd or another OpenCL driver, the OpenCL tests are skipped"
+  fi
 }
 
 need_python() {
@@ -103,7 +107,6 @@ install_without_apt() {
     case $package in
       cmake | ninja-build) tools+=("${package%-build}") ;;
       ccache | lib*-dev | nlohmann-json3-dev | opencl-c-headers | zlib1g-dev) ;;
-      ocl-icd-libopencl1 | pocl-opencl-icd) say "without $package, the OpenCL tests may be skipped" ;;
       *) die "please install what Debian calls $package" ;;
     esac
   done

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "ops/ops.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -155,6 +155,8 @@ TEST(EdgeCases, ALongSumDoesNotDrift) {
     graph.output("y", mean(x, {axis}, KeepDims::no));
     const Tensor input = Tensor::copy_of({tenth.data(), f32, evaluate(shape, {}), {0, 0}});
     EXPECT_TRUE(agree(run(graph, {input})[0], floats({2}, {0.1, 0.1}), {0, 2e-6})) << axis;
+    if (!opencl_driver()) continue;
+    EXPECT_TRUE(agree(run(graph, {input}, opencl_device())[0], floats({2}, {0.1, 0.1}), {0, 2e-6}));
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "devices/cpu/cpu_device.h"
 #include "ir/printer.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -82,23 +82,28 @@ TEST(RandomGraphs, OfExactOpsGiveTheReferencesBits) {
 // own operands, that is held to the reference.
 TEST(RandomGraphs, OfElementwiseOpsGiveTheSameBitsFusedAndUnfused) {
   for_each_sample(Menu::elementwise, [](const Sample& sample, uint64_t seed) {
-    const auto& [graph, inputs] = sample;
+    const Graph& graph = sample.graph;
+    const Tensors& inputs = sample.inputs;
     Random random(seed);
-    for (const cpu::KernelSet* kernels : cpu::available_kernels()) {
-      SCOPED_TRACE(std::string(kernels->name));
-      const auto device = make_cpu_device(*kernels, static_cast<int>(random.between(1, 3)));
-      const Tensors values = run_unfused(sample, *make_cpu_device(*kernels, 1));
+    const auto compare = [&](const Device& node_by_node, const Device& device) {
+      const Tensors values = run_unfused(sample, node_by_node);
       for (const Value node : graph.nodes()) {
         if (!node->op.flags().elementwise) continue;
         const Tensor expected = run_alone(sample, node, values, reference_device());
         ASSERT_TRUE(agree(values[node->id], expected, kOneFunction)) << "in %" << node->id;
       }
       const Tensors unfused = outputs_among(values, graph);
-      const auto fused = compile(graph, *device, kPassesOff);
+      const auto fused = compile(graph, device, kPassesOff);
       ASSERT_TRUE(agree(fused->run(views_of(inputs)), unfused));
       ASSERT_TRUE(agree(run_scattered(*fused, inputs, random), unfused));
       ASSERT_TRUE(agree(run_aliased(*fused, inputs, random), unfused));
+    };
+    for (const cpu::KernelSet* kernels : cpu::available_kernels()) {
+      SCOPED_TRACE(std::string(kernels->name));
+      compare(*make_cpu_device(*kernels, 1),
+              *make_cpu_device(*kernels, static_cast<int>(random.between(1, 3))));
     }
+    if (takes_all_to_opencl()) compare(opencl_device(), opencl_device());
   });
 }
 

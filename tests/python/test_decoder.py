@@ -1,5 +1,7 @@
 """The benchmark's tile decoder, in its small configuration, against its NumPy definition."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,14 @@ def test_matches_numpy_with_the_same_bits_on_any_thread_count(cli, digits, decod
 
 def test_matches_numpy_on_the_reference_device(decode, expected):
     assert relative_error(decode("--devices", "reference"), expected) < TOLERANCE
+
+
+def test_runs_wholly_on_opencl_and_matches_the_cpu(cli, decode, expected):
+    if "PIPPIN_TEST_OPENCL" not in os.environ and "opencl:0" not in cli("devices"):
+        pytest.skip("there is no OpenCL device")
+    picture = decode("--devices", "opencl", POCL_WORK_GROUP_SPECIALIZATION="0")
+    assert relative_error(picture, expected) < TOLERANCE
+    assert relative_error(picture, decode("--devices", "cpu")) < TOLERANCE / 10
 
 
 def test_declared_precision_shows_the_rounding_of_fp16(decode, expected):

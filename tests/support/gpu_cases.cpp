@@ -7,6 +7,8 @@
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
+#include "ops/suppression.h"
 #include "passes/passes.h"
 #include "support/graph_copy.h"
 #include "support/opencl.h"
@@ -89,7 +91,8 @@ GpuCase norms() {
   const Value x = b.input(f32, {kM, kN}) + widen(b.input(f16, {kM, kN}));
   b.output(x);
   b.output(softmax(rms_norm(x, {-1}, 1e-5) * b.input(f32, {kN}), -1));
-  return b.at("norms", {3e-6}, {{0, 0, 3, 1}, {0, 0, 70, 24}, {0, 0, 2, 9001}, {0, 0, 2100, 304}});
+  return b.at("norms", {3e-6},
+              {{0, 0, 3, 1}, {0, 0, 70, 24}, {0, 0, 2, 9001}, {0, 0, 2100, 12}, {0, 0, 70000, 2}});
 }
 
 GpuCase rotary() {
@@ -145,6 +148,30 @@ GpuCase indices() {
   b.output(random_uniform(b.input(u64, {}), {kM, kN}));
   b.output(dims_value(b.graph, {kM * kN, kN}, i32));
   return b.at("indices", kSameBits, {{0, 0, 2, 1}, {0, 0, 13, 301}}, awkward_tensor);
+}
+
+GpuCase recurrences() {
+  Builder b;
+  const Recurrent layers[] = {
+      {.cell = Cell::gru, .places = {1, 0, 2}, .gate = Activation::hard_sigmoid},
+      {.cell = Cell::lstm, .places = {0, 2, 1, 3}, .clip = 0.5},
+  };
+  for (const Recurrent& op : layers) {
+    b.output(b.graph.add(
+        op, {b.input(f32, {kM, kB, op.gates(), kN}), transpose(b.input(f32, {op.gates(), kN, kN})),
+             b.input(f32, {op.parts(), kB, kN}), b.input(f32, {3, kN})}));
+  }
+  return b.at("recurrent", {1e-5}, {{15, 0, 3, 20}, {2, 0, 0, 3}});
+}
+
+GpuCase boxes() {
+  Builder b;
+  const Value start = b.input(f32, {2, kN, 2});
+  const Value corners = concat({start, start + b.input(f32, {2, kN, 2}) + 0.875}, -1);
+  const Value classes = cast(b.input(boolean, {2, kN}), i64);
+  b.output(b.graph.add(Suppress{40},
+                       {corners, b.input(f32, {2, kN}), classes, scalar(b.graph, f32, 0.1)}));
+  return b.at("suppress", kSameBits, {{0, 0, 0, 300}, {0, 0, 0, 5}, {0, 0, 0, 0}});
 }
 
 GpuCase compressed() {
@@ -212,16 +239,16 @@ const std::vector<GpuCase>& gpu_cases() {
   static const std::vector<GpuCase> cases = [] {
     std::vector<GpuCase> all;
     for (const DType dtype : {f32, i8, u64}) all.push_back(functions(dtype));
-    for (const auto make :
-         {packs, many_operands, norms, rotary, matmuls, convs, attentions, indices, compressed}) {
+    for (const auto make : {packs, many_operands, norms, rotary, matmuls, convs, attentions,
+                            indices, recurrences, boxes, compressed}) {
       all.push_back(make());
     }
     all.push_back(narrow_layers(f16));
-    for (uint64_t seed = 0; seed < 4; ++seed) {
+    for (uint64_t seed = 0; seed < 10; ++seed) {
       auto [graph, inputs] = random_graph(Menu::exact, seed);
       all.push_back({text("random_exact_{}", seed), std::move(graph), {inputs}, kSameBits});
     }
-    for (uint64_t seed = 0; seed < 3; ++seed) {
+    for (uint64_t seed = 0; seed < 5; ++seed) {
       auto [graph, inputs] = random_graph(Menu::layers, seed);
       all.push_back({text("random_layers_{}", seed), std::move(graph), {inputs}, {1e-4, 1e-4}});
     }

@@ -5,9 +5,6 @@
 
 #include "base/sha256.h"
 #include "devices/opencl/opencl_device.h"
-#include "ops/dequantize.h"
-#include "ops/recurrent.h"
-#include "ops/suppression.h"
 
 namespace pippin::test {
 namespace {
@@ -67,10 +64,7 @@ std::set<std::string>& noted_cuda_sources() {
 
 void expect_on_opencl(const Graph& graph, const Tensors& inputs, const Tensors& expected,
                       Tolerance tolerance, CompileOptions options, uint64_t seed) {
-  const auto is_left_out = [](Value node) {
-    return node.as<Recurrent>() || node.as<Suppress>() || node.as<Extract>();
-  };
-  if (!opencl_driver() || std::ranges::any_of(graph.nodes(), is_left_out)) return;
+  if (!opencl_driver()) return;
   SCOPED_TRACE(text("OpenCL, passes {}", options.optimise ? "on" : "off"));
   Random random(seed);
   const auto model = compile(graph, opencl_device(), options);

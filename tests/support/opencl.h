@@ -23,7 +23,7 @@ const Device& opencl_device();
 std::set<std::string>& noted_cuda_sources();
 
 /// Holds OpenCL to `expected` on dense, scattered and aliased buffers. It does nothing without a
-/// device, or for a graph with an op that no GPU runs.
+/// device.
 void expect_on_opencl(const Graph& graph, const Tensors& inputs, const Tensors& expected,
                       Tolerance tolerance, CompileOptions options = kPassesOn, uint64_t seed = 0);
 

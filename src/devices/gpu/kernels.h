@@ -25,6 +25,8 @@ Bind lower_flat_index(const Fusion& fusion, Unit& unit);
 Bind lower_scatter(const Fusion& fusion, Unit& unit);
 Bind lower_argsort(const Fusion& fusion, Unit& unit);
 Bind lower_cumsum(const Fusion& fusion, Unit& unit);
+Bind lower_recurrent(const Fusion& fusion, Unit& unit);
+Bind lower_suppress(const Fusion& fusion, Unit& unit);
 Bind lower_iota(const Fusion& fusion, Unit& unit);
 Bind lower_uniform(const Fusion& fusion, Unit& unit);
 Bind lower_dequantize(const Fusion& fusion, Unit& unit);

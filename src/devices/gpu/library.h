@@ -28,8 +28,8 @@ struct MatMulProblem {
   std::optional<Operand> bias;
 };
 
-/// `Conv`, with its order of axes. The tensors are input, weights and result. The result and
-/// constant weights lie channels-last, and so does the input as a rule. All three have one type.
+/// `Conv`, with its order of axes. The tensors are input, weights and result. The input, the
+/// result and constant weights lie channels-last. All three have one type.
 struct ConvProblem {
   Operand input;
   Operand weights;

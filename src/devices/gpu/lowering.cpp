@@ -8,6 +8,8 @@
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
+#include "ops/suppression.h"
 #include "passes/passes.h"
 
 namespace pippin::gpu {
@@ -40,6 +42,8 @@ Kernel kernel_for(Value node) {
   if (node.as<Scatter>()) return {"scatter", lower_scatter};
   if (node.as<ArgSort>()) return {"argsort", lower_argsort};
   if (node.as<CumSum>()) return {"cumsum", lower_cumsum};
+  if (node.as<Recurrent>()) return {"recurrent", lower_recurrent};
+  if (node.as<Suppress>()) return {"suppress", lower_suppress};
   if (node.as<Uniform>()) return {"uniform", lower_uniform};
   if (node.as<Iota>()) return {"fill", lower_iota};
   if (node.as<Dims>() || node.as<FreshKey>()) return {"fill", lower_on_host};

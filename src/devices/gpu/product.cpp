@@ -244,24 +244,34 @@ class Product {
   /// The library writes the result itself if there is no epilogue and it takes that layout.
   bool call_library(ScriptWriter& writer, std::vector<Place> tensors, std::vector<Place> rest,
                     int64_t flops) const {
-    const Extents shape = rest[0].shape();
-    const Layout dense{shape, dense_strides(shape, order())};
+    // A place in the arena is asked about before it is allocated, since the library may decline.
+    constexpr int kNotYet = -1;
+    const auto in_order = [&](const Place& place) {
+      return Place{kNotYet, place.dtype, {place.shape(), dense_strides(place.shape(), order())}};
+    };
+    const auto is_awkward = [&](const Place& place) {
+      return conv_ && place.strides() != in_order(place).strides();
+    };
+    const Place input = tensors[0];
+    if (is_awkward(input)) tensors[0] = in_order(input);
     tensors.insert(tensors.begin() + 2, rest[0]);
     std::shared_ptr<const Routine> routine;
-    if (fusion_.body.empty() && (!conv_ || rest[0].strides() == dense.strides)) {
+    if (fusion_.body.empty() && !is_awkward(rest[0])) routine = plan(writer, tensors);
+    if (!routine) {
+      tensors[2] = in_order({kNotYet, node_.dtype(), rest[0].layout});
       routine = plan(writer, tensors);
     }
-    if (routine) {
-      writer.call(std::move(routine), tensors, flops);
-      return true;
-    }
-    tensors[2] = {-1, node_.dtype(), dense};
-    routine = plan(writer, tensors);
     if (!routine) return false;
-    tensors[2] = writer.binder.allocate(node_.dtype(), shape, order());
+
+    const bool needs_epilogue = tensors[2].buffer == kNotYet;
+    for (Place& place : tensors) {
+      if (place.buffer == kNotYet)
+        place = writer.binder.allocate(place.dtype, place.shape(), order());
+    }
+    writer.binder.copy(input, tensors[0]);
     writer.call(std::move(routine), tensors, flops);
     rest.insert(rest.begin(), tensors[2]);
-    epilogue_->launch(writer, std::move(rest));
+    if (needs_epilogue) epilogue_->launch(writer, std::move(rest));
     return true;
   }
 
@@ -271,8 +281,8 @@ class Product {
     Operand a = writer.operand(tensors[0]);
     Operand b = writer.operand(tensors[1]);
     Operand result = writer.operand(tensors[2]);
+    if (a.dtype != result.dtype && (conv_ || result.dtype != DType::f32)) return nullptr;
     if (conv_) {
-      if (a.dtype != result.dtype) return nullptr;
       const auto& [strides, dilations, before, after] = conv_->sliding;
       const Bindings& bindings = writer.binder.bindings();
       return writer.driver.plan(ConvProblem{a, b, result, strides, dilations,

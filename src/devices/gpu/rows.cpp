@@ -274,9 +274,10 @@ bool suits(const Variant& packed, const ScriptWriter& writer, const Fusion& fusi
 /// alone fill a GPU. If it is the rows that are adjacent in memory, each gets one thread.
 int lane_bits(const std::vector<Place>& places, int64_t rows, int64_t packs) {
   constexpr int64_t kManyRows = 2048;
+  constexpr int64_t kEnoughWarps = 16384;  // Twice what an H100 holds at once.
   const Place& largest = *std::ranges::max_element(places, {}, &Place::distinct_count);
   if (rows >= kManyRows && std::abs(largest.strides().back()) > 1) return 0;
-  const int64_t lanes = std::clamp<int64_t>(packs, 1, rows >= kManyRows ? 32 : kThreads);
+  const int64_t lanes = std::clamp<int64_t>(packs, 1, rows >= kEnoughWarps ? 32 : kThreads);
   return std::bit_width(static_cast<uint64_t>(lanes - 1));
 }
 
