@@ -33,8 +33,7 @@ struct Barrier {
 };
 
 // The mock's lock lets one grid run at a time.
-const EmulatedKernel* kernel;
-const void* parameter;
+std::function<void()> thread_body;
 EmulatedThread running;
 ucontext_t scheduler;
 std::vector<Fiber> fibers(1024);
@@ -63,7 +62,7 @@ float from_half(uint16_t bits) { return static_cast<float>(std::bit_cast<pippin:
 uint16_t to_half(float x) { return pippin::Half(x).bits; }
 
 void run_thread() {
-  kernel->run(parameter, &running);
+  thread_body();
   fibers[running.thread.x].is_done = has_moved = true;
   for (Barrier* barrier : {&block, &warps[running.thread.x / kWarpSize]}) {
     --barrier->members;
@@ -99,10 +98,9 @@ void run_block(unsigned threads) {
 
 }  // namespace
 
-void run_grid(const EmulatedKernel& launched, const void* argument, unsigned blocks,
+void run_grid(const EmulatedKernel& kernel, const void* parameter, unsigned blocks,
               unsigned threads) {
-  kernel = &launched;
-  parameter = argument;
+  thread_body = [&] { kernel.run(parameter, &running); };
   for (unsigned index = 0; index < blocks; ++index) {
     running = {{0}, {index}, [] { wait_at(block); }, shuffle, from_half, to_half};
     run_block(threads);

@@ -5,7 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
+
+from onnx_builder import make_model, node, random
 
 
 @pytest.fixture
@@ -22,8 +26,11 @@ def test_gpu_tensors(on_mock):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_a_second_process_compiles_nothing(cli, on_mock, digits, seven):
-    command = [cli.program, "run", digits, "-i", seven, "--devices", "cuda", "--top", "1"]
+def test_a_second_process_compiles_nothing(cli, on_mock, tmp_path):
+    model, x, y = tmp_path / "model.onnx", tmp_path / "x.npy", tmp_path / "y.npy"
+    np.save(x, random(3, 5))
+    onnx.save(make_model([node("Relu", "x")], {"x": np.load(x)}), model)
+    command = [cli.program, "run", model, "-i", x, "-o", y, "--devices", "cuda"]
     environment = on_mock | {"PIPPIN_LOG": "compile"}
     first, second = (
         subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
@@ -31,4 +38,4 @@ def test_a_second_process_compiles_nothing(cli, on_mock, digits, seven):
     )
     assert "pippin: compile: " in first.stderr
     assert second.stderr == ""
-    assert first.stdout == second.stdout == cli("run", digits, "-i", seven, "--top", "1")
+    np.testing.assert_array_equal(np.load(y), np.maximum(np.load(x), 0))

@@ -11,7 +11,7 @@ inline Folders mock_folders() { return {own_binary().parent_path() / "../tests/m
 /// A test on the stand-in for NVIDIA's libraries. It fails if it leaks, or breaks one of CUDA's
 /// rules.
 class MockGpuTest : public testing::Test {
- protected:
+ public:
   MockGpuTest() {
     const SharedLibrary library = find_library(mock_folders(), {"libcuda.so.1"});
     library.load(inject, "mock_fail");
@@ -29,6 +29,7 @@ class MockGpuTest : public testing::Test {
     EXPECT_EQ(count("cuCtxPushCurrent_v2"), count("cuCtxPopCurrent_v2"));
   }
 
+ protected:
   void (*inject)(const char* function, int status, int skipped) = nullptr;
   void (*set)(const char* setting, int64_t value) = nullptr;
   int64_t (*count)(const char* what) = nullptr;
