@@ -56,9 +56,11 @@ def replay(suite: str, cases: list[Case]) -> Iterator[tuple[Case, Verdict]]:
         yield case, Verdict(result.cause) if isinstance(result, Died) else result
 
 
-def run_live(suite: str, cases: list[Case]) -> list[tuple[Case, Verdict]]:
+NEVER_PREDICTED = "it never predicted"
+
+
+def judge_live(tests: list[harness.Test]) -> Iterator[tuple[harness.Test, Verdict]]:
     """Runs the tests themselves, conversion and all."""
-    harness.trim_conversion()
     model = importlib.import_module("coremltools.models").MLModel
     predict = model.predict
     calls = 0
@@ -72,15 +74,21 @@ def run_live(suite: str, cases: list[Case]) -> list[tuple[Case, Verdict]]:
         before = calls
         if raised := test.run():
             return Verdict(harness.describe(raised))
-        return Verdict("" if calls > before else "it never predicted")
+        return Verdict("" if calls > before else NEVER_PREDICTED)
 
+    harness.trim_conversion()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(model, "predict", counted)
+        for test, result in isolated(judge, tests):
+            yield test, Verdict(result.cause) if isinstance(result, Died) else result
+
+
+def run_live(suite: str, cases: list[Case]) -> list[tuple[Case, Verdict]]:
     verdicts = {case.name: Verdict("it was not collected") for case in cases}
 
     def run(tests: list[harness.Test]) -> None:
-        for test, result in isolated(judge, [test for test in tests if test.name in verdicts]):
-            verdicts[test.name] = Verdict(result.cause) if isinstance(result, Died) else result
+        chosen = [test for test in tests if test.name in verdicts]
+        verdicts.update((test.name, verdict) for test, verdict in judge_live(chosen))
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model, "predict", counted)
-        harness.with_tests(suite, sorted({case.function for case in cases}), run)
+    harness.with_tests(suite, sorted({case.function for case in cases}), run)
     return [(case, verdicts[case.name]) for case in cases]

@@ -58,8 +58,9 @@ def trim_conversion() -> None:
         program.validate()
 
     pipeline.PassPipelineManager.apply_pipeline = staticmethod(apply_passes)
-    converters.mil.frontend.torch.ops._tqdm = lambda nodes, **_: nodes
-    importlib.import_module("torch").set_num_threads(1)
+    if torch := sys.modules.get("torch"):
+        converters.mil.frontend.torch.ops._tqdm = lambda nodes, **_: nodes
+        torch.set_num_threads(1)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Test:
         """Returns what it raised. Its random data depend only on its name."""
         seed = zlib.crc32(self.name.encode())
         np.random.seed(seed)
-        sys.modules["torch"].default_generator.manual_seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
         with contextlib.redirect_stdout(None):
             self.item.ihook.pytest_runtest_protocol(item=self.item, nextitem=None)
         return self.item.stash.get(_RAISED, None)
@@ -142,7 +144,8 @@ def with_tests(suite: str, selected: Sequence[str], body: Callable[[list[Test]],
     options = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root.parents[2]}"]
     options += ["--assert=plain", "--capture=no", *(f"-pno:{plugin}" for plugin in unused)]
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    torchscript.restore()
+    if sys.modules.get("torch"):
+        torchscript.restore()
     gc.disable()
     status = pytest.main(
         options + [f"{root}/{part}" for part in selected or [""]], [_Plugin(root, body)]

@@ -30,6 +30,21 @@ bool is_weight(Value value, int depth = 0) {
   });
 }
 
+/// Each slice by run-time bounds repeats the formula of a size several times over. So a long one is
+/// measured too, and starts again as a symbol.
+Value with_short_sizes(Value x) {
+  constexpr size_t kLongFormula = 256;
+  Shape shape = x.shape();
+  for (Dim& size : shape) {
+    if (size.is_constant() || to_string(size).size() < kLongFormula) continue;
+    Symbols symbols;
+    size.collect_symbols(symbols);
+    if (std::ranges::any_of(symbols, is_new_symbol))
+      size = measure_size(dim_value(x.graph(), size));
+  }
+  return reshape(x, shape);
+}
+
 }  // namespace
 
 void Translation::in_op(std::string_view type, std::string_view name,
@@ -76,12 +91,15 @@ Value Translation::bring_in(size_t level, Value outer) {
 
 Value Translation::input(const TensorSpec& spec) {
   Shape shape;
-  for (const auto& [size, name] : spec.shape) shape.push_back(size < 0 ? Dim::symbol(name) : size);
+  for (const auto& [size, name] : spec.shape) {
+    shape.push_back(size < 0 ? Dim::symbol(is_new_symbol(name) ? name + "_" : name) : size);
+  }
   return graph().input(spec.name, {spec.dtype, shape});
 }
 
 void Translation::define(std::string_view name, SourceValue result) {
   auto& [value, declared] = result;
+  value = with_short_sizes(value);
   if (op_ && is_narrow(declared)) op_->narrow = declared;
   if (value.dtype() != declared) {
     check(value.dtype() == widened(declared), "\"{}\" is declared as {}, but comes out as {}", name,

@@ -42,7 +42,7 @@ Subgraph close(Closure closure, std::vector<Value>& operands) {
 
 std::string new_name() {
   static std::atomic<int64_t> count = 0;
-  return text("measured_{}", count++);
+  return text("#{}", count++);
 }
 
 Dim measure_as(const Dim& symbol, Value number) {
@@ -100,6 +100,10 @@ Type Result::infer(const Typing& in) const {
 }
 
 Dim new_size() { return Dim::symbol(new_name()); }
+bool is_new_symbol(std::string_view name) {
+  return name.starts_with('#') && name.find_first_not_of("0123456789", 1) == name.npos;
+}
+
 Dim measure(Value number) { return measure_as(Dim::signed_symbol(new_name()), number); }
 Dim measure_size(Value count) { return measure_as(new_size(), count); }
 

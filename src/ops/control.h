@@ -67,8 +67,9 @@ struct Result {
   Type infer(const Typing& in) const;
 };
 
-/// A symbol that no graph has yet.
+/// A symbol that no graph has yet: "#" and a number.
 Dim new_size();
+bool is_new_symbol(std::string_view name);
 
 /// The value of an integer with one element, as a symbol.
 Dim measure(Value number);

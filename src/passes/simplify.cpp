@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "ir/printer.h"
+#include "ops/indexing.h"
 #include "ops/known_values.h"
 #include "ops/ops.h"
 #include "ops/overwrite.h"
@@ -74,22 +75,29 @@ Value delay_widening(Value value) {
   return widen(value.graph().add(value->op, std::move(operands)));
 }
 
-/// Overwrites narrow elements where they are, if they would only be widened and rounded back.
-Value overwrite_narrow(Value value) {
+/// Whether it is its first operand, with some elements replaced by those of its last.
+bool replaces(Value value) {
+  return value.as<Overwrite>() ||
+         (value.as<Scatter>() && value.as<Scatter>()->mode == Update::replace);
+}
+
+/// Replaces narrow elements where they are, if they would only be widened and rounded back.
+Value replace_narrow(Value value) {
   const Value updated = value.operand(0);
   Value source = updated;
-  while (source.as<Overwrite>()) source = source.operand(0);
+  while (replaces(source)) source = source.operand(0);
   if (source == updated || !is_widening(source) || source.operand(0).dtype() != value.dtype())
     return {};
-  return value.graph().add(updated->op, {cast(updated.operand(0), value.dtype()),
-                                         cast(updated.operand(1), value.dtype())});
+  std::vector<Value> operands = updated->operands;
+  for (Value* data : {&operands.front(), &operands.back()}) *data = cast(*data, value.dtype());
+  return value.graph().add(updated->op, std::move(operands));
 }
 
 Value simplify_op(Value value) {
   if (const Value delayed = delay_widening(value)) return delayed;
   if (value->op.is_view()) return simplify_view(value);
   if (const auto* op = value.as<Apply>()) return simplify_arithmetic(value, op->fn);
-  if (const Value narrow = value.as<Cast>() ? overwrite_narrow(value) : Value()) return narrow;
+  if (const Value narrow = value.as<Cast>() ? replace_narrow(value) : Value()) return narrow;
   if (value.as<Cast>() || value.as<Mark>()) return simplify_rounding(value);
   if (const auto* op = value.as<Gather>()) return simplify_gather(value, op->axis);
   return {};

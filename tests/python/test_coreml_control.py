@@ -82,6 +82,17 @@ def test_bounds_and_counts_may_be_fed(tmp_path):
         assert_all_match(run(begin=ints(*b), end=ints(*e), count=ints(n)), expected)
 
 
+def test_a_size_may_be_cut_by_fed_bounds_many_times(tmp_path):
+    def build(x, begin, end):
+        for _ in range(12):
+            x = mb.slice_by_index(x=x, begin=begin, end=end)
+        return x
+
+    x = random(40)
+    run = load(tmp_path, build, {"x": x, "begin": ints(1), "end": ints(-2)})
+    assert_all_match(run(), [x[12:-24]])
+
+
 def test_slice_update_leaves_its_operand_alone(tmp_path):
     def build(x, at):
         doubled = mb.mul(x=x, y=2.0)

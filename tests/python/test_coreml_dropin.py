@@ -360,3 +360,12 @@ def test_a_suite_runs_unchanged_with_the_plugin(package, tmp_path):
         "-m", "pytest", "-p", "pippin.coreml.pytest_plugin", "--assert=plain", cwd=tmp_path
     )
     assert "1 passed" in result.stdout
+
+
+def test_only_the_enumerated_shapes_are_taken():
+    program = make_program(lambda x: mb.abs(x=x), {"x": X}, dynamic=True)
+    inputs = [ct.TensorType("x", ct.EnumeratedShapes([(2, 3), (8, 3)]))]
+    model = convert(program, inputs=inputs, skip_model_load=False)
+    assert_matches(model.predict({"x": random(8, 3)})["y0"], np.abs(random(8, 3)))
+    with pytest.raises(pippin.Error, match="the model lists only"):
+        model.predict({"x": random(5, 3)})

@@ -83,7 +83,6 @@ def detector(folder, per_class=False, rows=None):
         for name in ("iou", "least"):
             feature = stage.description.input.add(name=name)
             feature.type.doubleType.SetInParent()
-            feature.type.isOptional = True
             spec.description.input.append(feature)
         for name, columns in [("confidence", 2), ("coordinates", 4)]:
             array = stage.description.output.add(name=name).type.multiArrayType
@@ -157,3 +156,10 @@ def test_an_output_that_is_listed_twice_is_given_once(tmp_path):
     with editing(package) as spec:
         spec.mlProgram.functions["main"].block_specializations["CoreML8"].outputs.append("y0")
     assert list(pippin.load(package).run({"x": X})) == ["y0"]
+
+
+def test_a_symbolic_constant_that_has_a_value_is_a_constant(tmp_path):
+    package = save(tmp_path, make_program(lambda x: mb.add(x=x, y=2.0), {"x": X}))
+    with editing(package) as spec:
+        operations(spec, "const")[0].type = "_const_symbolic"
+    assert_matches(pippin.load(package).run({"x": X})["y0"], X + 2)

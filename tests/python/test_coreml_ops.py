@@ -497,7 +497,7 @@ def test_every_op_has_a_case_and_is_in_the_manual(tmp_path):
     supported = set(SSAOpRegistry.core_ops) - set(re.findall(r"(\w+) \(1\)", load_error(package)))
     tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_coreml_*.py"))
     tested = {param.id for param in CASES} | set(re.findall(r"\bmb\.(\w+)[(,]", tests))
-    assert supported - tested <= {"const", "classify"}
+    assert supported - tested <= {"const", "_const_symbolic", "classify"}
 
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
     table = manual.split("### Core ML ops")[1].split("\n\n")[1]

@@ -81,7 +81,8 @@ constexpr const char* kCache = R"(
 %wide = cast(%cache, to=f32); %a = overwrite(%wide, %row, starts=[3, 0], steps=[1, 1])
 %first = cast(%a, to=f16); %seen = slice(%first, axis=0, start=3, size=1, step=1)
 %seen32 = cast(%seen, to=f32); %next = exp(%seen32)
-%again = cast(%first, to=f32); %b = overwrite(%again, %next, starts=[9, 7], steps=[1, -1])
+%again = cast(%first, to=f32); %at = constant(value=i32[1]{9})
+%b = scatter(%again, %at, %next, axis=0, mode=replace)
 %second = cast(%b, to=f16); output next = %next; output cache = %second)";
 
 TEST(Overwrite, ACacheIsUpdatedInPlace) {

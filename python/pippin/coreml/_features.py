@@ -44,6 +44,11 @@ class Features:
             array = converted(f'input "{name}"', value, spec.dtype)
             is_scalar = array.size == 1 and array.ndim <= 1 and spec.shape in ((), (1,))
             arrays[name] = array.reshape([1] * len(spec.shape)) if is_scalar else array
+            listed = _listed_shapes(feature) if feature is not None else []
+            if listed and not any(array.shape[-len(shape) :] == shape for shape in listed):
+                raise Error(
+                    f'input "{name}" has shape {array.shape}, but the model lists only {listed}'
+                )
         return arrays
 
     def from_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
@@ -81,6 +86,12 @@ def converted(what: str, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
             raise Error(f"{what} has values that don't fit in {dtype}")
     with np.errstate(over="ignore"):
         return array.astype(dtype, copy=False)
+
+
+def _listed_shapes(feature: Any) -> list[tuple[int, ...]]:
+    """`pippin.load` takes the sizes between these too, but a Mac doesn't."""
+    images = [(size.height, size.width) for size in feature.imageType.enumeratedSizes.sizes]
+    return images or [tuple(each.shape) for each in feature.multiArrayType.enumeratedShapes.shapes]
 
 
 def _color_space(feature: Any) -> str:

@@ -86,6 +86,8 @@ class ModelProxy:
         self._load_ns = time.perf_counter_ns() - start
 
     def predict(self, data: Mapping[str, Any], state: StateProxy | None = None) -> dict[str, Any]:
+        if state is None and self._model.states:
+            raise Error("the model needs a state\nhint: pass predict one from make_state()")
         inputs = self._features.to_arrays(data)
         start = time.perf_counter_ns()
         try:

@@ -21,16 +21,18 @@ enum Field : uint8_t {
 };
 constexpr uint32_t kPerClass = 1;
 
-/// The model's own, unless an input overrules it. That of an optional input is its fallback.
+/// The model's own, unless an input overrules it. Exporters seldom mark that input as optional, but
+/// their own code leaves it out.
 Value threshold(Assembly& assembly, const Message& stage, Field own, Field input) {
   const auto given = assembly.features.find(stage.string(input));
   if (given == assembly.features.end()) {
     return scalar(assembly.translation.graph(), DType::f32, stage.real(own));
   }
   const Value value = given->second;
-  if (const auto* source = value.as<Input>()) {
-    std::optional<Literal>& fallback = assembly.imported.input_traits[source->name].fallback;
-    if (fallback) fallback = filled(value.dtype(), fallback->view.shape, stage.real(own));
+  const auto shape = static_extents(value.shape());
+  if (const auto* source = value.as<Input>(); source && shape) {
+    assembly.imported.input_traits[source->name].fallback =
+        filled(value.dtype(), *shape, stage.real(own));
   }
   return cast(reshape(value, {}), DType::f32);
 }
