@@ -313,7 +313,8 @@ TEST_F(GpuDevice, StoresDeclaredValuesNarrowUnderAutoAndHandsThemToALibrary) {
         testing::ElementsAre(text("matmul {}[1, 48, 48] + bias", type), text("attention {}", type),
                              text("matmul {}[1, 48, 16] + bias", type), text("conv {}", type)));
     for (const Precision precision : {Precision::f32, Precision::declared}) {
-      for (const KernelInfo& kernel : on_spy(one.graph, precision)->program.kernels()) {
+      const auto exact = on_spy(one.graph, precision);
+      for (const KernelInfo& kernel : exact->program.only_stage()->compiled->kernels()) {
         for (const Value node : kernel.nodes) EXPECT_FALSE(is_narrow(node.dtype())) << kernel.name;
       }
     }

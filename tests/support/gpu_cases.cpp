@@ -196,6 +196,10 @@ GpuCase compressed() {
                   1}));
   b.output(
       dequantize({{.codes = b.constant(f16, {kCount}), .mask = bytes(u8, kCount / 8)}, shape, 16}));
+  std::vector<int64_t> thirds(kCount);
+  for (int64_t i = 0; i < kCount; i += 3) thirds[i] = 1;
+  b.output(b.graph.add(Extract{kCount / 3},
+                       {b.constant(f16, shape), b.graph.constant(integers(shape, thirds, u8))}));
   return b.at("compressed", kSameBits, {{0, 0, 0, 0}});
 }
 

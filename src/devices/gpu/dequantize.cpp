@@ -127,4 +127,41 @@ Bind lower_dequantize(const Fusion& fusion, Unit& unit) {
   };
 }
 
+// One group. Each thread counts what it keeps of its own run, and so learns where to put that.
+Bind lower_extract(const Fusion& fusion, Unit& unit) {
+  constexpr std::string_view kText = R"(
+    typedef i64 Index;
+    SHARED i64 kept[256];
+    const Index run = (p.size + 255) / 256, first = THREAD * run;
+    const Index end = first + run < p.size ? first + run : p.size;
+    Index own = 0, next = 0, found = 0;
+    for (Index i = first; i < end; ++i) own += $keeps;
+    kept[THREAD] = own;
+    BARRIER;
+    for (int t = 0; t < 256; ++t) {
+      if (t == THREAD) next = found;
+      found += kept[t];
+    }
+    if (found != p.count) FAIL(p.status, found);
+    for (Index i = first; i < end; ++i) if ($keeps) AT($T, p.y)[next++] = AT($T, p.x)[i];
+  )";
+  const Value node = fusion.alone;
+  const DType mask = node.operand(1).dtype();
+  const std::string element = text("AT({}, p.mask)[i]", type_name(mask));
+  const Entry entry = unit.add("extract", "x, mask, y, size, count, status",
+                               fill(kText, {{"T", bits_name(node.dtype())},
+                                            {"keeps", converted(mask, DType::boolean, element)}}));
+  return [=](ScriptWriter& writer) {
+    const Place x = writer.binder.read_dense(node.operand(0));
+    const Place kept = writer.binder.read_dense(node.operand(1));
+    const Place y = writer.binder.write_dense(node);
+    const int64_t count = y.shape()[0];
+    const Address status = writer.status([count](int64_t found) {
+      fail("expected the mask to keep {} elements, but it keeps {}", count, found);
+    });
+    writer.launch_groups(entry, 1,
+                         Words() << x << kept << y << element_count(x.shape()) << count << status);
+  };
+}
+
 }  // namespace pippin::gpu

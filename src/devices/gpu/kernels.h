@@ -30,6 +30,7 @@ Bind lower_suppress(const Fusion& fusion, Unit& unit);
 Bind lower_iota(const Fusion& fusion, Unit& unit);
 Bind lower_uniform(const Fusion& fusion, Unit& unit);
 Bind lower_dequantize(const Fusion& fusion, Unit& unit);
+Bind lower_extract(const Fusion& fusion, Unit& unit);
 
 /// A row program recomputes a value wherever it is needed. This is false if that multiplies its
 /// text beyond reason.

@@ -37,6 +37,7 @@ Kernel kernel_for(Value node) {
   if (op_of<Attention>(node)) return {"attention", lower_attention};
   if (op_of<Pool>(node)) return {"pool", lower_pool};
   if (op_of<Dequantize>(node)) return {"dequantize", lower_dequantize};
+  if (node.as<Extract>()) return {"extract", lower_extract};
   if (node.as<Gather>()) return {"gather", lower_gather};
   if (node.as<FlatIndex>()) return {"flat_index", lower_flat_index};
   if (node.as<Scatter>()) return {"scatter", lower_scatter};
