@@ -26,7 +26,7 @@ std::shared_ptr<T> tied_to(std::shared_ptr<const Driver> driver, std::shared_ptr
 Allocation allocate(const std::shared_ptr<const Driver>& driver, int64_t bytes);
 
 struct Residents {
-  Residents(std::shared_ptr<const Driver> driver, const Lowering& lowering);
+  Residents(std::shared_ptr<const Driver> shared, const Lowering& lowering);
 
   std::shared_ptr<const Driver> driver;
   std::vector<std::shared_ptr<const Module>> modules;
