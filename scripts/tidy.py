@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the C++ files that differ from the main branch, or else on all of them."""
+"""Runs clang-tidy on the C++ files that differ from the main branch, or else on the last commit's."""
 
 import argparse
 import json
@@ -26,7 +26,7 @@ def changed_files() -> set[Path]:
     if not base:
         return set()
     names = git("diff", "--name-only", base[0]) + git("ls-files", "--others", "--exclude-standard")
-    return {ROOT / name for name in names}
+    return {ROOT / name for name in names or git("diff", "--name-only", "HEAD~")}
 
 
 def read_commands(build: Path) -> dict[Path, dict[str, str]]:

@@ -10,6 +10,10 @@ file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
 list(FILTER sources EXCLUDE REGEX "^cli/|^devices/cpu/simd/")
 add_library(pippin_core OBJECT ${sources})
 target_link_libraries(pippin_core PUBLIC pippin_internal)
+# Parsing these is half of the time that a typical file takes.
+target_precompile_headers(pippin_core PRIVATE
+  <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <set>
+  <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
 set_source_files_properties(api/model.cpp PROPERTIES
   COMPILE_DEFINITIONS PIPPIN_VERSION="${PROJECT_VERSION}")
 

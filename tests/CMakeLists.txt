@@ -10,7 +10,8 @@ set_target_properties(pippin_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 
 # The tests' own code takes far longer to optimise than to run.
 target_compile_options(pippin_tests PRIVATE -O0)
-target_precompile_headers(pippin_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
+target_precompile_headers(pippin_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>
+  <algorithm> <cmath> <filesystem> <random> <span> <fmt/core.h>)
 
 add_subdirectory(mock_cuda)
 add_dependencies(pippin_tests pippin_mock_cuda)
