@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the C++ files that differ from the main branch, or else on the last commit's."""
+"""Runs clang-tidy on the C++ files that differ from main, or else on those of the last commit."""
 
 import argparse
 import json
