@@ -501,7 +501,7 @@ def test_every_op_has_a_case_and_is_in_the_manual(tmp_path):
 
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
     table = manual.split("### Core ML ops")[1].split("\n\n")[1]
-    assert set(re.findall(r"`(\w+)`", table)) == supported
+    assert set(re.findall(r"`(\w+)`", table)) == supported | {"write_state"}  # Only in files.
 
 
 @pytest.mark.parametrize("length", [-1, 5])
