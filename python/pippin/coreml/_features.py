@@ -90,8 +90,9 @@ def converted(what: str, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _listed_shapes(feature: Any) -> list[tuple[int, ...]]:
     """`pippin.load` takes the sizes between these too, but a Mac doesn't."""
-    images = [(size.height, size.width) for size in feature.imageType.enumeratedSizes.sizes]
-    return images or [tuple(each.shape) for each in feature.multiArrayType.enumeratedShapes.shapes]
+    shapes = [[size.height, size.width] for size in feature.imageType.enumeratedSizes.sizes]
+    shapes += [each.shape for each in feature.multiArrayType.enumeratedShapes.shapes]
+    return [tuple(shape) for shape in shapes]
 
 
 def _color_space(feature: Any) -> str:
