@@ -10,9 +10,11 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from bench.networks import decoder, resnet
 from bench.table import format_table
 
 SHARE_TOLERANCE = 0.10
@@ -61,12 +63,21 @@ def check_choice(model: Path, runs: int) -> bool:
 def main() -> int:
     checks = {"shares": check_shares, "choice": check_choice}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, help="one whose shapes are fixed")
+    parser.add_argument(
+        "model",
+        type=Path,
+        nargs="?",
+        help="one whose shapes are fixed; by default the decoder, and ResNet-18 for the choice",
+    )
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--only", choices=checks)
     args = parser.parse_args()
     names = [args.only] if args.only else list(checks)
-    failed = [name for name in names if not checks[name](args.model, args.runs)]
+    usual: dict[str, Callable[[], Path]] = {
+        "shares": decoder.coreml_file,
+        "choice": resnet.onnx_file,
+    }
+    failed = [name for name in names if not checks[name](args.model or usual[name](), args.runs)]
     print(f"failed: {', '.join(failed)}" if failed else "passed")
     return 1 if failed else 0
 

@@ -86,6 +86,8 @@ def _measure(case: Case, options: argparse.Namespace, torch_device: str, outcome
             error = outcome.errors[name] = relative_error(actual, expected[name])
             if not error <= TOLERANCES[case.precision]:
                 outcome.failures.append(f"{name} has an error of {error:.1e}")
+        if not pippin.repeats(model, inputs):
+            outcome.failures.append("a later run differs from the first")
         if not case.is_timed or options.sanitize:
             return
         outcome.median_ms["pippin"] = pippin.median_ms(model, inputs, options.runs)

@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,10 +34,17 @@ class Pippin:
         with np.load(saved) as outputs:
             return list(outputs.values())
 
+    def repeats(self, model: Path, inputs: Path) -> bool:
+        """Whether a replayed run gives the bits of a first one, which is all that `run` makes."""
+        return bool(self._trial(model, inputs, 2)["repeatable"])
+
     def median_ms(self, model: Path, inputs: Path, runs: int) -> float:
-        options = ["--json", "--runs", str(WARM_UP_RUNS + runs)]
-        (trial,) = json.loads(self._call("bench", model, inputs, options, []))["trials"]
+        trial = self._trial(model, inputs, WARM_UP_RUNS + runs)
         return float(statistics.median(trial["samples_ms"][WARM_UP_RUNS:]))
+
+    def _trial(self, model: Path, inputs: Path, runs: int) -> Any:
+        options = ["--json", "--runs", str(runs)]
+        return json.loads(self._call("bench", model, inputs, options, []))["trials"][0]
 
     def _call(
         self, verb: str, model: Path, inputs: Path, options: list[str], watcher: list[str]

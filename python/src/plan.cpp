@@ -22,8 +22,14 @@ nb::tuple plan_of(const Model& model) {
 }
 
 nb::dict device_kinds() {
+  Targets targets = choose_targets("auto", {}, 1, Precision::automatic);
+  try {
+    if (const auto gpu = targets.optional_gpu.open ? targets.optional_gpu.open() : nullptr)
+      targets.devices.insert(targets.devices.begin() + 1, gpu);
+  } catch (const Error&) {  // No model would get it either.
+  }
   nb::dict kinds;
-  for (const auto& device : choose_targets("auto", {}, 1, Precision::automatic).devices) {
+  for (const auto& device : targets.devices) {
     kinds[std::string(device->name()).c_str()] = std::string(name_of(device->traits().kind));
   }
   return kinds;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
@@ -35,9 +36,13 @@ constexpr std::array<GpuApi, 2> kGpuApis = {{
      []() -> auto& { return opencl::survey().absence; }, opencl::make_device},
 }};
 
-/// Whether the kernel has a driver for any GPU. Asking OpenCL takes longer than loading most
-/// models.
+/// A GPU's call and transfers would eat most of what it could save on a quicker model.
+constexpr double kWorthAGpuSeconds = 1e-3;
+
+/// Whether the kernel has a driver for any GPU, or the user has said where CUDA is. Asking OpenCL
+/// takes longer than loading most models.
 bool may_have_gpu() {
+  if (const char* path = std::getenv("PIPPIN_CUDA_PATH"); path && *path != 0) return true;
   static const bool found =
       std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dri", "/dev/kfd", "/dev/dxg",
                                      "/dev/mali0", "/dev/kgsl-3d0"},
@@ -48,15 +53,15 @@ bool may_have_gpu() {
   return found;
 }
 
-/// The name of the one GPU that "auto" considers, if any.
-std::string preferred_gpu() {
-  if (!may_have_gpu()) return {};
+/// The one GPU that "auto" considers, or null.
+const gpu::Description* preferred_gpu() {
+  if (!may_have_gpu()) return nullptr;
   for (const GpuApi& api : kGpuApis) {
-    for (size_t index = 0; index < api.devices().size(); ++index) {
-      if (!api.devices()[index].is_cpu) return api.name_of(index);
+    for (const gpu::Description& found : api.devices()) {
+      if (!found.is_cpu) return &found;
     }
   }
-  return {};
+  return nullptr;
 }
 
 class Registry {
@@ -124,13 +129,14 @@ class Chooser {
   /// The CPU, and whichever of the others there are.
   void add_units(std::string_view units, bool gpu, bool accelerators) {
     add("cpu");
-    if (const std::string name = gpu ? preferred_gpu() : ""; !name.empty()) {
-      try {
-        add(name);
-      } catch (const Error& error) {
-        targets_.notes.push_back(text("{}: {} is left out: {}", units, name, error.message()));
-      }
-    } else if (gpu && units != "auto") {
+    const auto open = [threads = threads_, precision = precision_] {
+      return Chooser(threads, precision).open_preferred_gpu();
+    };
+    if (units == "auto") {
+      if (may_have_gpu()) targets_.optional_gpu = {open, kWorthAGpuSeconds};
+    } else if (gpu && preferred_gpu()) {
+      targets_.optional_gpu = {open};
+    } else if (gpu) {
       targets_.notes.push_back(text("{}: there is no GPU", units));
     }
     if (!accelerators) return;
@@ -139,6 +145,14 @@ class Chooser {
     if (registered.empty() && units != "auto") {
       targets_.notes.push_back(text("{}: there is no neural accelerator", units));
     }
+  }
+
+  std::shared_ptr<const Device> open_preferred_gpu() const {
+    const gpu::Description* found = preferred_gpu();
+    if (!found) return nullptr;
+    check(found->process == getpid(), "this process is a fork of the one that opened {}",
+          found->name);
+    return make(found->name);
   }
 
   /// Returns the name that the device goes by.
@@ -179,7 +193,7 @@ class Chooser {
 
 void list_gpus(const GpuApi& api, std::vector<DeviceListing>& all) {
   if (api.devices().empty()) all.push_back({std::string(api.name), false, {}, api.absence()});
-  const std::string preferred = preferred_gpu();
+  const gpu::Description* preferred = preferred_gpu();
   for (size_t index = 0; index < api.devices().size(); ++index) {
     const gpu::Description& found = api.devices()[index];
     DeviceListing listing{
@@ -188,7 +202,7 @@ void list_gpus(const GpuApi& api, std::vector<DeviceListing>& all) {
         {found.is_cpu ? Kind::cpu : Kind::gpu, found.product, found.memory_bytes}};
     if (found.is_cpu) {
       listing.remark = "auto never uses it, since it is the host's own CPU";
-    } else if (listing.name != preferred) {
+    } else if (&found != preferred) {
       listing.remark = "used only by name";
     }
     all.push_back(std::move(listing));

@@ -27,7 +27,7 @@ constexpr std::string_view name_of(DeviceTraits::Kind kind) {
 std::vector<DeviceListing> list_devices(int threads);
 
 /// What the options `devices` and `pins` stand for. Throws if they name a device that is absent.
-/// No driver is loaded unless it is named or the machine has a GPU.
+/// It opens only the GPUs that they name, and under "auto" loads no other driver.
 Targets choose_targets(std::string_view devices, std::span<const Pin> pins, int threads,
                        Precision precision);
 

@@ -53,14 +53,14 @@ std::vector<Tensor> CompiledTrace::run(const TracedCall& call) const {
   const Inputs inputs(call, sizes);
   if (gpu < 0) return executable->run(inputs.views);
 
-  check_memory(executable->program, inputs.views, {});
+  check_memory(executable->program(), inputs.views, {});
   // A result that is a plain number goes to the host, wherever the arrays are.
   std::vector<Tensor> results;
   for (const Extents& shape : executable->output_shapes(inputs.views)) {
     const DType dtype = executable->outputs[results.size()].dtype;
     results.push_back(trace->returns_number(results.size())
                           ? Tensor(dtype, shape)
-                          : new_output(executable->program, inputs.views, dtype, shape));
+                          : new_output(executable->program(), inputs.views, dtype, shape));
   }
   executable->run(inputs.views, std::vector<TensorView>(results.begin(), results.end()));
   return results;
@@ -76,9 +76,9 @@ void CompiledTrace::run(const TracedCall& call, std::span<const TensorView> resu
 std::vector<std::string> CompiledTrace::kernels(const TracedCall& call) const {
   if (!executable) return {};
   std::vector<std::string> descriptions;
-  const Program::Stage* stage = executable->program.only_stage();
+  const Program::Stage* stage = executable->program().only_stage();
   if (!stage) {
-    for (const Program::Stage& part : executable->program.rounds()[0].stages) {
+    for (const Program::Stage& part : executable->program().rounds()[0].stages) {
       for (const KernelInfo& kernel : part.compiled->kernels())
         descriptions.push_back(description_of(kernel.name, kernel.origins));
     }

@@ -12,8 +12,8 @@ namespace {
 class Reporter {
  public:
   explicit Reporter(const Executable& executable)
-      : executable_(executable), targets_(executable.targets) {
-    add(executable.program);
+      : executable_(executable), targets_(executable.targets()) {
+    add(executable.program());
   }
 
   Plan plan() {

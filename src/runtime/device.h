@@ -56,6 +56,8 @@ struct DeviceTraits {
   std::string description{};
   /// Its own memory, or 0 if it has only the host's.
   int64_t memory_bytes = 0;
+  /// The most that a graph's weights may take, and likewise its arena. 0 if only memory limits it.
+  int64_t largest_allocation = 0;
 };
 
 /// What it compiles must not refer to it, and so may outlive it.

@@ -56,11 +56,11 @@ Origins source_ops_of(const Graph& graph) {
 }
 
 /// A flexible input is taken to have its usual shape, or failing that a batch of one.
-Targets with_typical_sizes(Targets targets, const ImportedModel& model) {
-  for (const Value input : model.graph.inputs()) {
-    const auto traits = model.input_traits.find(input.as<Input>()->name);
-    const Extents usual =
-        traits == model.input_traits.end() ? Extents() : traits->second.usual_shape;
+Targets with_typical_sizes(Targets targets, const Graph& graph,
+                           const std::map<std::string, PortTraits>& input_traits) {
+  for (const Value input : graph.inputs()) {
+    const auto traits = input_traits.find(input.as<Input>()->name);
+    const Extents usual = traits == input_traits.end() ? Extents() : traits->second.usual_shape;
     for (int axis = 0; axis < input.rank(); ++axis) {
       const auto symbol = input.dim(axis).as_symbol();
       if (symbol && std::ssize(usual) == input.rank()) {
@@ -73,8 +73,8 @@ Targets with_typical_sizes(Targets targets, const ImportedModel& model) {
   return targets;
 }
 
-Program compile(const Graph& graph, const Origins& source_ops, const Targets& targets,
-                CompileOptions options) {
+Deployment deploy(Graph&& graph, const Origins& source_ops, Targets targets,
+                  CompileOptions options) {
   verify(graph);
   for (const Pin& pin : targets.pins) {
     if (std::ranges::any_of(source_ops, [&](const auto& op) { return matches(pin, *op); }))
@@ -82,7 +82,7 @@ Program compile(const Graph& graph, const Origins& source_ops, const Targets& ta
     throw Error(text("the pin \"{}\" matches no op", pin.pattern),
                 "a plan lists the ops' types and names");
   }
-  return {graph, targets, options};
+  return {std::move(graph), std::move(targets), options};
 }
 
 }  // namespace
@@ -96,14 +96,15 @@ Executable::Executable(std::string name, ImportedModel model, const Device& devi
 Executable::Executable(std::string name, ImportedModel model, Targets allowed,
                        CompileOptions options)
     : name(std::move(name)),
-      targets(with_typical_sizes(std::move(allowed), model)),
       precision(options.precision),
       input_traits(std::move(model.input_traits)),
       metadata(std::move(model.metadata)),
       classes(std::move(model.classes)),
       source_ops(source_ops_of(model.graph)),
-      program(compile(model.graph, source_ops, targets, options)) {
-  const Graph& graph = program.graph();
+      deployment_(deploy(std::move(model.graph), source_ops,
+                         with_typical_sizes(std::move(allowed), model.graph, input_traits),
+                         options)) {
+  const Graph& graph = program().graph();
   const Symbols known = input_symbols(graph);
   for (const Value input : graph.inputs()) {
     auto& list = inputs.size() + model.state_count < graph.inputs().size() ? inputs : states;
@@ -136,8 +137,8 @@ std::vector<TensorView> Executable::arguments(NamedViews named, const State& sta
 }
 
 Bindings Executable::checked_sizes(std::span<const TensorView> input_views) const {
-  Bindings sizes = check_inputs(program.graph(), input_views);
-  for (const Requirement& requirement : program.rounds()[0].requirements)
+  Bindings sizes = check_inputs(program().graph(), input_views);
+  for (const Requirement& requirement : program().rounds()[0].requirements)
     requirement.enforce(sizes);
   return sizes;
 }
@@ -145,10 +146,10 @@ Bindings Executable::checked_sizes(std::span<const TensorView> input_views) cons
 std::vector<Extents> Executable::output_shapes(std::span<const TensorView> input_views) const {
   return within(name, [&] {
     const Bindings sizes = checked_sizes(input_views);
-    const Symbols known = input_symbols(program.graph());
+    const Symbols known = input_symbols(program().graph());
     std::vector<Extents> shapes;
     for (const TensorSpec& spec : outputs) {
-      const Shape& shape = program.graph().outputs()[shapes.size()].value.shape();
+      const Shape& shape = program().graph().outputs()[shapes.size()].value.shape();
       if (!std::ranges::all_of(shape, [&](const Dim& dim) { return follows_from(dim, known); })) {
         throw Error(text("the shape of output \"{}\" depends on the inputs' elements", spec.name),
                     "let Model::run allocate the outputs");

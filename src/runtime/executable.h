@@ -8,7 +8,7 @@
 
 #include "import/import.h"
 #include "pippin/model.h"
-#include "runtime/program.h"
+#include "runtime/deployment.h"
 
 namespace pippin {
 
@@ -24,7 +24,6 @@ class Executable {
   ~Executable();
 
   std::string name;
-  Targets targets;
   Precision precision;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
@@ -34,7 +33,10 @@ class Executable {
   std::optional<Classes> classes;
   /// Every op of the source model that made a node, in order.
   Origins source_ops;
-  Program program;
+
+  /// The child of a fork may have others than its parent, which the first call then compiles.
+  const Targets& targets() const { return deployment_.targets(); }
+  const Program& program() const { return deployment_.program(); }
 
   /// The views that a run takes: the inputs in order, with the model's own values for optional ones
   /// that are left out, and then the states.
@@ -52,6 +54,7 @@ class Executable {
   template <class Body>
   void with_session(const Body& body) const;
 
+  Deployment deployment_;
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Session>> idle_sessions_;
 };

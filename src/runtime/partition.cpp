@@ -21,6 +21,25 @@ std::string duration(double seconds) {
   return seconds < 1e-3 ? text("{:.3g} us", seconds * 1e6) : text("{:.4g} ms", seconds * 1e3);
 }
 
+/// The memory of a device, in which the weights are one allocation and the arena is another.
+class Room {
+ public:
+  explicit Room(const DeviceTraits& traits)
+      : total_(usable(traits.memory_bytes)), piece_(usable(traits.largest_allocation)) {}
+
+  bool holds(double weights, double arena) const {
+    return weights + arena <= total_ && std::max(weights, arena) <= piece_;
+  }
+
+ private:
+  static double usable(int64_t bytes) {
+    return bytes > 0 ? kUsableMemory * static_cast<double>(bytes) : HUGE_VAL;
+  }
+
+  double total_;
+  double piece_;
+};
+
 class Planner {
  public:
   Planner(const Graph& graph, const Targets& targets, Precision precision)
@@ -121,8 +140,7 @@ class Planner {
 
   void find_obstacles(size_t device) {
     const Device& target = *targets_.devices[device];
-    const auto memory = static_cast<double>(target.traits().memory_bytes);
-    room_.push_back(memory > 0 ? kUsableMemory * memory : HUGE_VAL);
+    rooms_.emplace_back(target.traits());
     const std::vector<std::string> refused = refusals(target, graph_);
     const bool is_reserved = device + targets_.reserved >= count_;
     for (Task& task : tasks_) {
@@ -130,7 +148,7 @@ class Planner {
       if (!obstacle.empty()) continue;
       if (task.pin ? task.pin->device != target.name() : is_reserved) {
         obstacle = "not pinned to it";
-      } else if (working_bytes(task) + task.work.weight_bytes > room_[device]) {
+      } else if (!rooms_[device].holds(task.work.weight_bytes, working_bytes(task))) {
         obstacle = kNoRoom;
       }
     }
@@ -142,7 +160,7 @@ class Planner {
     for (size_t i = 0; i < path.size(); ++i) {
       const size_t device = path[i];
       weights[device] += tasks_[i].work.weight_bytes;
-      if (weights[device] + working_bytes(tasks_[i]) <= room_[device]) continue;
+      if (rooms_[device].holds(weights[device], working_bytes(tasks_[i]))) continue;
       for (Task& task : std::span(tasks_).subspan(i)) {
         if (task.may_use(device)) task.obstacles[device] = kNoRoom;
       }
@@ -232,7 +250,7 @@ class Planner {
   size_t count_;  // Of devices.
   std::vector<Task> tasks_;
   std::vector<Costs> costs_;  // By device, as is the next.
-  std::vector<double> room_;
+  std::vector<Room> rooms_;
 };
 
 }  // namespace

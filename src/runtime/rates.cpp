@@ -76,14 +76,26 @@ const Probe& probe_for(Unit unit) {
   return probes[static_cast<size_t>(unit)];
 }
 
-Graph chain(const Probe& probe, const Extents& shape, int layers, bool is_narrow) {
-  SourceOp origin{"probe", std::string(probe.name)};
-  if (is_narrow) origin.narrow = DType::f16;
+/// Each layer is a source op of its own, since only what passes between those is stored narrow. On
+/// a GPU, a narrow chain has narrow ends too, so that all its layers reach the tensor cores.
+Graph chain(const Device& device, const Probe& probe, const Extents& shape, int layers,
+            bool is_narrow) {
   Graph graph;
-  graph.set_origins({std::make_shared<SourceOp>(std::move(origin))});
-  Value x = graph.input("x", {DType::f32, shape_of(shape)});
-  for (int layer = 0; layer < layers; ++layer) x = probe.layer(x);
-  graph.output("y", reshape(x, shape_of(shape)));
+  const auto start_op = [&] {
+    SourceOp origin{"probe", text("{} {}", probe.name, graph.size())};
+    if (is_narrow) origin.narrow = DType::f16;
+    graph.set_origins({std::make_shared<SourceOp>(std::move(origin))});
+  };
+  const bool is_gpu = device.traits().kind == DeviceTraits::Kind::gpu;
+  const DType ends = is_narrow && is_gpu && probe.is_chain ? DType::f16 : DType::f32;
+  start_op();
+  Value x = widen(graph.input("x", {ends, shape_of(shape)}));
+  for (int layer = 0; layer < layers; ++layer) {
+    start_op();
+    x = probe.layer(x);
+  }
+  start_op();
+  graph.output("y", cast(reshape(x, shape_of(shape)), ends));
   return graph;
 }
 
@@ -91,8 +103,9 @@ Graph chain(const Probe& probe, const Extents& shape, int layers, bool is_narrow
 double seconds_for(const Device& device, Graph graph) {
   using Clock = std::chrono::steady_clock;
   const Extents shape = evaluate(graph.inputs()[0].shape(), {});
-  const Tensor input = filled_with(DType::f32, shape, 1);
-  const Tensor output(DType::f32, shape);
+  const DType dtype = graph.inputs()[0].dtype();
+  const Tensor input = filled_with(dtype, shape, 1);
+  const Tensor output(dtype, shape);
   const Executable executable("", {std::move(graph)}, device, {});
   Session session(executable);
   double best = HUGE_VAL;
@@ -106,12 +119,12 @@ double seconds_for(const Device& device, Graph graph) {
 
 double measure(const Device& device, const Probe& probe, bool is_narrow) {
   const std::vector<std::string> refused =
-      refusals(device, chain(probe, probe.shape, 2, is_narrow));
+      refusals(device, chain(device, probe, probe.shape, 2, is_narrow));
   if (!std::ranges::all_of(refused, &std::string::empty)) return probe.unmeasured_rate;
 
   for (Extents shape = probe.shape;; shape[0] *= 4) {
     const auto time = [&](int layers) {
-      return seconds_for(device, chain(probe, shape, layers, is_narrow));
+      return seconds_for(device, chain(device, probe, shape, layers, is_narrow));
     };
     const double whole = time(probe.is_chain ? 1 + kExtraLayers : 1);
     // Noise can make a difference as small as it likes.

@@ -56,7 +56,7 @@ const Schedule& Session::schedule_for(const Program::Stage& stage, const Argumen
     recent.splice(recent.begin(), recent, found);
   } else {
     const Bindings bindings = check_all();
-    if (!sizes) check_memory(executable_.program, inputs, outputs);
+    if (!sizes) check_memory(executable_.program(), inputs, outputs);
     recent.push_front({key_, stage.compiled->bind({bindings, inputs, outputs, aliases_})});
     if (recent.size() > kMaxSchedules) recent.pop_back();
   }
@@ -88,13 +88,13 @@ void Session::execute(const Schedule& schedule, const Arguments& call) {
 }
 
 void Session::run_whole(const Arguments& call) {
-  execute(schedule_for(executable_.program.last_stage(), call, nullptr), call);
+  execute(schedule_for(executable_.program().last_stage(), call, nullptr), call);
 }
 
 /// `outputs_for` says where the results go, once their sizes are known.
 void Session::run_in_stages(std::span<const TensorView> inputs, const Destination& outputs_for,
                             const StepRunner& runner) {
-  const Program& program = executable_.program;
+  const Program& program = executable_.program();
   const Interpreter::StageRunner run_stage = [&](const Program::Stage& stage, const Bindings& sizes,
                                                  auto from, auto to) {
     const Arguments call{from, to, runner};
@@ -111,8 +111,8 @@ void Session::run_in_stages(std::span<const TensorView> inputs, const Destinatio
 void Session::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                   const StepRunner& runner) {
   within(executable_.name, [&] {
-    if (executable_.program.only_stage()) return run_whole({inputs, outputs, runner});
-    check_memory(executable_.program, {}, outputs);
+    if (executable_.program().only_stage()) return run_whole({inputs, outputs, runner});
+    check_memory(executable_.program(), {}, outputs);
     run_in_stages(inputs, [&](const Bindings&) { return outputs; }, runner);
   });
 }
@@ -122,15 +122,15 @@ std::vector<Tensor> Session::run(std::span<const TensorView> inputs, const StepR
   std::vector<TensorView> outputs;
   const auto allocate_outputs = [&](const Bindings& sizes) -> std::span<const TensorView> {
     for (size_t i = 0; i < executable_.outputs.size(); ++i) {
-      const Type& type = executable_.program.graph().outputs()[i].value.type();
+      const Type& type = executable_.program().graph().outputs()[i].value.type();
       outputs.push_back(results.emplace_back(
-          new_output(executable_.program, inputs, type.dtype, evaluate(type.shape, sizes))));
+          new_output(executable_.program(), inputs, type.dtype, evaluate(type.shape, sizes))));
     }
     outputs.insert(outputs.end(), inputs.end() - std::ssize(executable_.states), inputs.end());
     return outputs;
   };
   within(executable_.name, [&] {
-    if (!executable_.program.only_stage()) return run_in_stages(inputs, allocate_outputs, runner);
+    if (!executable_.program().only_stage()) return run_in_stages(inputs, allocate_outputs, runner);
     run_whole({inputs, allocate_outputs(executable_.checked_sizes(inputs)), runner});
   });
   return results;

@@ -8,6 +8,9 @@
 namespace pippin {
 namespace {
 
+/// Roughly what a lone thread waits for a GPU's cache. It is not measured.
+constexpr double kGpuAccessSeconds = 1e-7;
+
 /// Between stars, the first place at which a piece fits is as good as any.
 bool fits_pattern(std::string_view name, std::string_view pattern) {
   constexpr size_t kNowhere = std::string_view::npos;
@@ -83,6 +86,7 @@ void check_support(const Device& device, const Graph& graph) {
 Costs::Costs(const Targets& targets, size_t device, const Graph& graph, Precision precision)
     : targets_(targets),
       device_(*targets.devices[device]),
+      is_gpu_(device_.traits().kind == DeviceTraits::Kind::gpu),
       is_narrow_(precision == Precision::automatic &&
                  std::ranges::any_of(graph.nodes(), is_declared_narrow)) {}
 
@@ -90,8 +94,12 @@ double Costs::of(const Work& work) {
   const double computing = of(work.unit, work.operations);
   const double moving = of(Unit::memory, work.bytes);
   // A product hides its memory traffic behind its arithmetic, or the other way round.
-  return of(Unit::launch, work.starts_kernel ? 1 : 0) +
-         (work.unit == Unit::arithmetic ? computing + moving : std::max(computing, moving));
+  const double parallel =
+      work.unit == Unit::arithmetic ? computing + moving : std::max(computing, moving);
+  const double launches = work.starts_kernel ? 1 : 0;
+  if (!is_gpu_) return of(Unit::launch, launches) + parallel;
+  return of(Unit::launch, launches + work.steps) +
+         std::max(parallel, work.line_length * kGpuAccessSeconds);
 }
 
 double Costs::of(Unit unit, double count) {

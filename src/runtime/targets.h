@@ -14,6 +14,14 @@
 
 namespace pippin {
 
+/// A GPU that nobody has named, and that a model can do without.
+struct OptionalGpu {
+  /// Gives null if there is none, and throws if it can't be used.
+  std::function<std::shared_ptr<const Device>()> open{};
+  /// It isn't opened for a model that a slow CPU would run in less.
+  double least_seconds = 0;
+};
+
 struct Targets {
   /// The first also carries results from one device to another, so it had best be the CPU.
   std::vector<std::shared_ptr<const Device>> devices;
@@ -23,6 +31,7 @@ struct Targets {
   std::vector<Pin> pins{};
   /// What the plan should say of this choice of devices.
   std::vector<std::string> notes{};
+  OptionalGpu optional_gpu{};
   TypicalSizes sizes{};
   std::function<double(const Device&, Unit, bool is_narrow)> rate = measured_rate;
 };
@@ -47,6 +56,7 @@ class Costs {
  private:
   const Targets& targets_;
   const Device& device_;
+  bool is_gpu_;
   bool is_narrow_;
   std::array<std::optional<double>, kUnitCount> rates_;
 };

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "ops/dequantize.h"
+#include "ops/indexing.h"
 #include "ops/ops.h"
+#include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/recurrent.h"
 #include "passes/fuse.h"
@@ -27,8 +29,15 @@ bool reuses_windows(Value node) {
 Work arithmetic_of(Value node, const TypicalSizes& sizes) {
   const double results = sizes.elements(node);
   if (node.as<MatMul>()) return {Unit::matmul, 2 * results * sizes.of(node.operand(0).dim(-1))};
-  if (node.as<Recurrent>()) {
-    return {Unit::matmul, 2 * sizes.elements(node.operand(0)) * sizes.of(node.dim(-1))};
+  if (const auto* op = node.as<Recurrent>()) {
+    const Value x = node.operand(0);
+    return {.unit = Unit::matmul,
+            .operations = 2 * sizes.elements(x) * sizes.of(node.dim(-1)),
+            .steps = sizes.of(x.dim(0)) * (op->cell == Cell::gru ? 2 : 1)};
+  }
+  if (node.as<Scatter>()) return {.line_length = sizes.elements(node.operand(1))};
+  if (const auto* op = node.as<CumSum>()) {
+    return {.operations = results, .line_length = sizes.of(node.dim(op->axis))};
   }
   if (node.as<Conv>()) {
     const Value weights = node.operand(1);

@@ -27,6 +27,10 @@ struct Work {
   double bytes = 0;         ///< What it reads from outside its kernel, and writes for others.
   double weight_bytes = 0;  ///< The constants that it is the first to read, as they are stored.
   bool starts_kernel = false;
+  /// What a GPU can't do side by side: steps that take a launch each, and the elements that one
+  /// thread goes through in order.
+  double steps = 0;
+  double line_length = 0;
 };
 
 /// By node. A node that is in none of the kernels has no work.

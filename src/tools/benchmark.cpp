@@ -15,12 +15,21 @@ std::string devices_in_effect(const std::string& asked) {
   return setting != nullptr && *setting != '\0' ? setting : "auto";
 }
 
-void time_first_run(const Model& model, const NamedViews& inputs, State& state, Trial& trial) {
+std::vector<Tensor> time_first_run(const Model& model, const NamedViews& inputs, State& state,
+                                   Trial& trial) {
   const Stopwatch watch;
-  const std::vector<Tensor> outputs = model.run(inputs, state);
+  std::vector<Tensor> outputs = model.run(inputs, state);
   trial.first_ms = watch.ms();
   trial.finite = std::ranges::all_of(
       outputs, [](const Tensor& output) { return statistics_of(output).not_finite == 0; });
+  return outputs;
+}
+
+bool have_same_bits(const Tensor& a, const Tensor& b) {
+  const auto bytes = [](const Tensor& tensor) {
+    return std::span(tensor.data<std::byte>(), static_cast<size_t>(tensor.byte_count()));
+  };
+  return a.shape() == b.shape() && std::ranges::equal(bytes(a), bytes(b));
 }
 
 }  // namespace
@@ -43,8 +52,13 @@ BenchmarkReport benchmark(const BenchmarkRequest& request,
     if (report.trials.empty()) inputs = request.make_inputs(model);
     const NamedViews views = views_of(inputs);
     State state = model.new_state();
-    time_first_run(model, views, state, trial);
-    trial.samples_ms = request.time_runs([&] { model.run(views, state); });
+    const std::vector<Tensor> first = time_first_run(model, views, state, trial);
+    std::vector<Tensor> last;
+    trial.samples_ms = request.time_runs([&] {
+      last.clear();
+      last = model.run(views, state);
+    });
+    trial.repeatable = std::ranges::equal(first, last, have_same_bits);
     trial.median_ms = median_of(trial.samples_ms);
     trial.plan = model.plan();
     report.trials.push_back(std::move(trial));

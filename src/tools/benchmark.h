@@ -25,6 +25,8 @@ struct Trial {
   double median_ms = 0;
   /// Whether every element of every output is finite.
   bool finite = true;
+  /// Whether the last run gave the bits of the first. A GPU replays all runs but the first.
+  bool repeatable = true;
 };
 
 struct BenchmarkReport {

@@ -78,7 +78,8 @@ Json trial_json(const Trial& trial) {
           {"first_predict_ms", trial.first_ms},
           {"samples_ms", trial.samples_ms},
           {"median_ms", trial.median_ms},
-          {"finite", trial.finite}};
+          {"finite", trial.finite},
+          {"repeatable", trial.repeatable}};
 }
 
 Json measurement_json(const Measurement& measured, Json row = Json::object()) {

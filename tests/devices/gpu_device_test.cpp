@@ -314,7 +314,7 @@ TEST_F(GpuDevice, StoresDeclaredValuesNarrowUnderAutoAndHandsThemToALibrary) {
                              text("matmul {}[1, 48, 16] + bias", type), text("conv {}", type)));
     for (const Precision precision : {Precision::f32, Precision::declared}) {
       const auto exact = on_spy(one.graph, precision);
-      for (const KernelInfo& kernel : exact->program.only_stage()->compiled->kernels()) {
+      for (const KernelInfo& kernel : exact->program().only_stage()->compiled->kernels()) {
         for (const Value node : kernel.nodes) EXPECT_FALSE(is_narrow(node.dtype())) << kernel.name;
       }
     }

@@ -200,8 +200,6 @@ int cuDeviceGetName(char* name, int size, CUdevice) {
 
 int cuDeviceGetAttribute(int* value, int attribute, CUdevice) {
   const std::map<int, int64_t> values = {
-      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1'500'000},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, state.settings["compute major"]},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0}};
   *value = static_cast<int>(values.at(attribute));

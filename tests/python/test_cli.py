@@ -157,11 +157,12 @@ class TestBench:
         for trial, device in zip(report["trials"], ["cpu", "reference"], strict=True):
             assert list(trial) == [
                 *("compute_units", "load_compile_s", "placement", "first_predict_ms"),
-                *("samples_ms", "median_ms", "finite"),
+                *("samples_ms", "median_ms", "finite", "repeatable"),
             ]
             assert len(trial["samples_ms"]) == 4
             assert trial["median_ms"] == statistics.median(trial["samples_ms"])
             assert trial["finite"] is True
+            assert trial["repeatable"] is True
             rows = [
                 (row["operator"], row["preferred"], row["supported"]) for row in trial["placement"]
             ]

@@ -65,7 +65,7 @@ TEST(WeightStore, TwoModelsShareWeightsThatStayNarrow) {
   const Value weights = widen(graph.constant(random_tensor(random, DType::f16, {256, 128})));
   graph.output("y", matmul(graph.input("x", {DType::f32, {1, 128}}), transpose(weights)));
   const auto packed_for = [](const Executable& model) {
-    const Value product = model.program.graph().outputs()[0].value;
+    const Value product = model.program().graph().outputs()[0].value;
     return cpu::pack_constants(cpu::best_kernels(), 1, {&product, 1})[0];
   };
 

@@ -1,6 +1,11 @@
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "devices/gpu/retype.h"
 #include "ops/ops.h"
+#include "ops/ordering.h"
+#include "ops/recurrent.h"
 #include "support/graph_copy.h"
 #include "support/models.h"
 #include "support/random_graph.h"
@@ -14,11 +19,12 @@ using testing::HasSubstr;
 /// The CPU under the name "fast", without some ops.
 struct Fast final : Device {
   std::string_view name() const override { return "fast"; }
-  DeviceTraits traits() const override { return {.memory_bytes = memory_bytes}; }
+  DeviceTraits traits() const override { return {kind, {}, memory_bytes, largest_allocation}; }
   bool supports(Value node) const override {
     return !lacks(node->op.name()) && cpu_device().supports(node);
   }
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
+    check(!is_faulty, "it is on fire");
     for (const Value node : graph.nodes()) {
       EXPECT_TRUE(node.as<Input>() || node.as<Constant>() || supports(node)) << node->op.name();
     }
@@ -26,7 +32,10 @@ struct Fast final : Device {
   }
 
   std::function<bool(std::string_view)> lacks = [](std::string_view) { return false; };
+  DeviceTraits::Kind kind = DeviceTraits::Kind::cpu;
   int64_t memory_bytes = 0;
+  int64_t largest_allocation = 0;
+  bool is_faulty = false;
 };
 
 class Planner : public testing::Test {
@@ -58,6 +67,12 @@ class Planner : public testing::Test {
     fast.lacks = [op](std::string_view name) { return name == op; };
   }
 
+  /// Takes "fast" off the list, as "auto" has it.
+  void make_optional(double least_seconds = 0) {
+    targets.optional_gpu = {[gpu = targets.devices.back()] { return gpu; }, least_seconds};
+    targets.devices.pop_back();
+  }
+
   Fast fast;
   double call = 0;
   double transfer = 0;
@@ -84,7 +99,7 @@ Graph chain(std::string_view ops) {
 
 TEST_F(Planner, AModelThatOneDeviceWinsIsOneStage) {
   EXPECT_EQ(devices_for(chain("mtm")), "fff");
-  EXPECT_TRUE(placed(chain("mtm"))->program.only_stage());
+  EXPECT_TRUE(placed(chain("mtm"))->program().only_stage());
   EXPECT_THAT(plan.placement[0].reason, HasSubstr("cpu: slower"));
   EXPECT_THAT(plan.placement[0].supported, ElementsAre("cpu", "fast"));
   EXPECT_NEAR(plan.placement[0].cost + plan.placement[1].cost + plan.placement[2].cost, 1, 1e-9);
@@ -119,6 +134,95 @@ TEST_F(Planner, WeightsStayWithinADevicesMemory) {
   EXPECT_EQ(plan.placement[4].reason, "fast: too little memory");
 }
 
+TEST_F(Planner, WeightsStayWithinOneAllocation) {
+  fast.memory_bytes = 1 << 20;
+  fast.largest_allocation = 40'000;
+  EXPECT_EQ(devices_for(chain("mtmtmt")), "ffffcc");
+}
+
+TEST_F(Planner, AGpuPaysForWhatItMustDoInOrder) {
+  const auto device_of = [&](const Graph& graph) {
+    return targets.devices[partition(graph, targets, Precision::f32).home]->name();
+  };
+  Graph line;
+  line.output("y", line.add(CumSum{0}, {line.input("x", {DType::f32, {100'000}})}));
+  Graph lines;
+  lines.output("y", lines.add(CumSum{0}, {lines.input("x", {DType::f32, {10, 10'000}})}));
+  Graph steps;
+  steps.output("y", steps.add(Recurrent{}, {steps.input("x", {DType::f32, {100, 1, 1, 32}}),
+                                            steps.input("w", {DType::f32, {1, 32, 32}}),
+                                            steps.input("h", {DType::f32, {1, 1, 32}})}));
+  targets.rate = [&](const Device& device, Unit unit, bool) {
+    return &device != &fast ? 1e-9 : unit == Unit::launch ? 1e-5 : 1e-11;
+  };
+  for (const Graph* graph : {&line, &lines, &steps}) EXPECT_EQ(device_of(*graph), "fast");
+  fast.kind = DeviceTraits::Kind::gpu;
+  EXPECT_EQ(device_of(line), "cpu");
+  EXPECT_EQ(device_of(lines), "fast");
+  EXPECT_EQ(device_of(steps), "cpu");
+}
+
+TEST_F(Planner, OnlyAnOptionalGpuIsLeftOutWhenItFails) {
+  fast.is_faulty = true;
+  EXPECT_THAT([&] { placed(chain("mtm")); }, fails_with("it is on fire"));
+  make_optional();
+  EXPECT_EQ(devices_for(chain("mtm")), "ccc");
+  EXPECT_THAT(plan.notes, ElementsAre("fast is left out: it is on fire"));
+
+  targets.devices.push_back(targets.optional_gpu.open());
+  targets.reserved = 1;
+  targets.pins = {{"t1", "fast"}};
+  EXPECT_THAT([&] { placed(chain("mtm")); }, fails_with("it is on fire"));
+  fast.is_faulty = false;
+  EXPECT_EQ(devices_for(chain("mtm")), "fff");
+}
+
+TEST_F(Planner, AnOptionalGpuIsForModelsThatTakeLongEnough) {
+  make_optional(10e-6);
+  EXPECT_EQ(devices_for(chain("m")), "c");
+  EXPECT_THAT(plan.notes, ElementsAre(HasSubstr("too small")));
+  EXPECT_EQ(devices_for(chain("mtmtmtmt")), "ffffffff");
+}
+
+TEST_F(Planner, TheChildOfAForkDoesWithoutAnOptionalGpu) {
+  make_optional();
+  const Graph graph = chain("mtm");
+  const Model model(placed(graph));
+  const Tensors inputs = random_inputs(graph);
+  const Tensors expected = executable_of(model).run(views_of(inputs));
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool is_right = agree(executable_of(model).run(views_of(inputs)), expected);
+    plan = model.plan();
+    _exit(is_right && plan.placement[0].device == "cpu" && plan.notes.size() == 1 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(model.plan().placement[0].device, "fast");
+}
+
+/// Stops a probe, saying how many of its products would get tensor cores.
+struct Narrowing final : Device {
+  std::string_view name() const override { return "narrowing"; }
+  DeviceTraits traits() const override { return {DeviceTraits::Kind::gpu, "never measured"}; }
+  bool supports(Value) const override { return true; }
+  std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision) const override {
+    const auto is_f16 = [](Value value) { return value.dtype() == DType::f16; };
+    const Graph narrowed = gpu::retype(graph, /*narrow=*/true);
+    fail("{} narrow products", std::ranges::count_if(narrowed.nodes(), [&](Value node) {
+           return (gpu::is_product(node) || gpu::op_of<Attention>(node)) && is_f16(node) &&
+                  std::ranges::all_of(node->operands, is_f16);
+         }));
+  }
+};
+
+TEST(Rates, EachLayerOfANarrowProbeIsNarrowOnAGpu) {
+  for (const Unit unit : {Unit::matmul, Unit::conv, Unit::attention}) {
+    EXPECT_THAT([&] { measured_rate(Narrowing(), unit, true); }, fails_with("9 narrow products"));
+  }
+}
+
 TEST_F(Planner, TheFirstPinThatMatchesCounts) {
   targets.pins = {{"m2", "fast"}, {"l*n*r", "cpu"}};
   EXPECT_EQ(devices_for(chain("mtmtm")), "cfffc");
@@ -142,7 +246,7 @@ TEST_F(Planner, NothingIsMeasuredWithoutAChoice) {
   targets.rate = [](const Device&, Unit, bool) -> double { fail("measured"); };
   targets.pins = {{"t1", "fast"}};
   targets.reserved = 1;
-  EXPECT_FALSE(placed(chain("mtm"))->program.only_stage());
+  EXPECT_FALSE(placed(chain("mtm"))->program().only_stage());
 }
 
 TEST_F(Planner, ADeviceOnItsOwnListsAllThatItLacks) {
@@ -165,7 +269,7 @@ TEST_F(Planner, ALoopsBodyAndTheStagesAroundItAreSplitToo) {
       output w = %w; output a = %a)");
   lack("neg");
   const auto model = placed(graph);
-  EXPECT_GT(model->program.rounds()[0].stages.size(), 1);
+  EXPECT_GT(model->program().rounds()[0].stages.size(), 1);
   EXPECT_TRUE(agree(model->run(views_of({floats({2}, {-1, -3})})),
                     {floats({8}, {4, 12, -4, -12, -4, -12, 4, 12}), floats({2}, {1, 3})}));
 }
@@ -181,7 +285,7 @@ TEST_F(Planner, RandomGraphsGiveTheSameBitsHoweverTheyAreSplit) {
     Random random(seed);
     ASSERT_TRUE(agree(run_scattered(*model, inputs, random), expected));
     ASSERT_TRUE(agree(run_aliased(*model, inputs, random), expected));
-    split += model->program.only_stage() == nullptr;
+    split += model->program().only_stage() == nullptr;
   }
   EXPECT_GT(split, 100);
 }

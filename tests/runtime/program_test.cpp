@@ -66,7 +66,7 @@ TEST(Program, WorkWaitsForTheLastStage) {
       %x = input(name=x, type=f32[n]); %k = input(name=k, type=i64[])
       %e = exp(%x); %j = neg(%k); %m = measure(%j, symbol=signed(start)); %m2 = measure(%k, symbol=size)
       %y = slice(%e, axis=0, start=n + signed(start), size=size, step=1); output y = %y)"));
-  const auto& rounds = model->program.rounds();
+  const auto& rounds = model->program().rounds();
   ASSERT_EQ(rounds.size(), 2);
   EXPECT_EQ(rounds[0].stages[0].writes.size(), 1);
   for (const int64_t count : {1, 2, 1}) {

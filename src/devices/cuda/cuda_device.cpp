@@ -18,17 +18,20 @@ constexpr int kFirstWithTensorCores = 70;
 /// What every GPU needs.
 struct Installation {
   explicit Installation(const Folders& folders) {
-    within("NVIDIA's driver", [&] {
-      api = std::make_shared<DriverApi>(folders);
-      api->cuDeviceGetCount(&device_count);
-      check(device_count > 0, "it finds no GPU");
-    });
+    constexpr std::string_view kDriver = "NVIDIA's driver";
+    within(kDriver, [&] { api = std::make_shared<DriverApi>(folders); });
     try {
       nvrtc = std::make_shared<Nvrtc>(folders, api->version);
     } catch (const Error& error) {
       fail("{}: install Pippin's `{}` extra, or the CUDA toolkit", error.message(),
            api->version >= 13000 ? "cuda" : "cuda12");
     }
+    // This comes last, since it is slow and denies CUDA to every later fork.
+    within(kDriver, [&] {
+      api->cuInit(0);
+      api->cuDeviceGetCount(&device_count);
+      check(device_count > 0, "it finds no GPU");
+    });
   }
 
   int attribute(int which, int index) const {
@@ -60,8 +63,6 @@ struct Installation {
             .dialect = gpu::Dialect::cuda,
             .memory_bytes = static_cast<int64_t>(bytes),
             .largest_allocation = static_cast<int64_t>(bytes),
-            .compute_units = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, index),
-            .clock_mhz = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, index) / 1000,
             .prefers_narrow = architecture(index) >= kFirstWithTensorCores};
   }
 

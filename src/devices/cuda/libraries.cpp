@@ -26,7 +26,6 @@ DriverApi::DriverApi(const Folders& folders) : Library(find_library(folders, {"l
   cuDriverGetVersion(&version);
   check(version >= kOldestDriver, "it is for CUDA {}.{}, but 12 or later is needed", version / 1000,
         version % 1000 / 10);
-  cuInit(0);
 }
 
 const char* DriverApi::explain(int status) const {

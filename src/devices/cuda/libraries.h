@@ -64,7 +64,7 @@ Owned<Handle> make(const Entry<Create>& create, const Entry<int(Handle)>& destro
 
 class DriverApi final : public Library {
  public:
-  /// Also starts the driver.
+  /// Leaves `cuInit` to the caller.
   explicit DriverApi(const Folders& folders);
 
   PIPPIN_CUDA_FUNCTIONS(PIPPIN_DECLARE_ENTRY)

@@ -90,8 +90,6 @@ struct cublasLtMatmulHeuristicResult_t {
 
 #define PIPPIN_CUDA_CONSTANTS(X)                      \
   X(CUDA_ERROR_OUT_OF_MEMORY, 2)                      \
-  X(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 13)               \
-  X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   X(CU_EVENT_DISABLE_TIMING, 2)                       \

@@ -35,8 +35,6 @@ struct Description {
   Dialect dialect = Dialect::opencl;
   int64_t memory_bytes = 0;
   int64_t largest_allocation = 0;
-  int compute_units = 1;
-  int clock_mhz = 0;
   bool is_cpu = false;  ///< The "GPU" is the host's own cores.
   bool has_f64 = true;
   /// Whether f16 and bf16 tensors pay, as they do with tensor cores.
@@ -45,6 +43,8 @@ struct Description {
   bool caches_builds = false;
   /// Whether `Driver::plan` ever accepts a matmul or a conv.
   bool has_libraries = true;
+  /// The one that found it. Finding it starts the API, which then doesn't work in a fork.
+  pid_t process = getpid();
 };
 
 /// Device memory, freed with its last owner. `get()` is the API's handle: a `cl_mem`, or the

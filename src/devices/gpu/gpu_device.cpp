@@ -49,7 +49,8 @@ class GpuDevice final : public Device {
   DeviceTraits traits() const override {
     const Description& device = driver_->description();
     return {device.is_cpu ? DeviceTraits::Kind::cpu : DeviceTraits::Kind::gpu,
-            text("{} ({})", device.product, device.compiler), device.memory_bytes};
+            text("{} ({})", device.product, device.compiler), device.memory_bytes,
+            device.largest_allocation};
   }
 
   bool supports(Value node) const override {

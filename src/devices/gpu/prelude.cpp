@@ -60,7 +60,8 @@ typedef double f64, widest;
 typedef float widest;
 #endif
 #define KERNEL(name, parameter) \
-  __kernel void name(__global char* arena, __global char* weights, const parameter)
+  __kernel __attribute__((reqd_work_group_size(256, 1, 1))) \
+  void name(__global char* arena, __global char* weights, const parameter)
 #define FUNCTION static inline
 #define GLOBAL __global
 #define SHARED __local __attribute__((aligned(16)))

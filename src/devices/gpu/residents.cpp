@@ -15,7 +15,7 @@ std::string binary_of(const Driver& driver, const Source& source) {
   const Description& device = driver.description();
   const auto build = [&] { return driver.build(source); };
   if (device.caches_builds) return build();
-  return DiskCache().find_or_compile({source.text, "", device.product, device.compiler},
+  return DiskCache().find_or_compile({source.text, device.product, device.compiler},
                                      text("{} kernels for {}", source.name, device.name), build);
 }
 

@@ -61,8 +61,6 @@ std::shared_ptr<const gpu::Driver> open(cl_device_id device, size_t index) {
       .dialect = gpu::Dialect::opencl,
       .memory_bytes = property<cl_long>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
       .largest_allocation = property<cl_long>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
-      .compute_units = property<cl_int>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
-      .clock_mhz = property<cl_int>(device, CL_DEVICE_MAX_CLOCK_FREQUENCY),
       .is_cpu = is_cpu(device),
       .has_f64 = string(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos,
       // Asked for a binary, PoCL compiles every kernel, and not only those that are launched.

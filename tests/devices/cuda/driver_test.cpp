@@ -43,10 +43,12 @@ TEST_F(CudaSurvey, SaysWhyThereIsNone) {
   set("compute major", 6);
   EXPECT_THAT(survey(mock_folders()).absence,
               HasSubstr("cannot compile for a GPU as old as sm_60"));
-  set("driver version", 12040);  // Which can't run the mock's NVRTC 13.
-  EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("libnvrtc.so.12 was not found: install"));
   set("device count", 0);
   EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("finds no GPU"));
+  const int64_t starts = count("cuInit");
+  set("driver version", 12040);  // Which can't run the mock's NVRTC 13.
+  EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("libnvrtc.so.12 was not found: install"));
+  EXPECT_EQ(count("cuInit"), starts);
   set("driver version", 11080);
   EXPECT_THAT(survey(mock_folders()).absence, HasSubstr("it is for CUDA 11.8"));
 }
