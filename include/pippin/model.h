@@ -20,9 +20,10 @@ enum class Precision : uint8_t {
   automatic,  ///< Never narrower than the model declares, and wider where that is as fast.
   f32,        ///< f16 and bf16 values are computed in f32.
   declared,   ///< Each of the model's ops rounds its result to the type that it declares.
+  bf16,       ///< The operands of matmuls and convs may be rounded to bf16, for speed.
 };
 
-/// Reads "auto", "f32" or "declared".
+/// Reads "auto", "f32", "declared" or "bf16".
 PIPPIN_API Precision parse_precision(std::string_view name);
 
 /// Sends to a device the source ops whose name or type matches a pattern, in which `*` stands for
@@ -44,6 +45,10 @@ struct Options {
   std::string function{};
   /// These overrule the planner. The first that matches an op counts.
   std::vector<Pin> pins{};
+  /// The most bytes that a run on the CPU may take for activations and scratch. 0 means no limit.
+  int64_t memory_limit = 0;
+  /// Use the caller's weights where they lie, rather than copies in a faster layout.
+  bool borrow_weights = false;
 };
 
 /// Where one op of the source model runs, and why.
@@ -95,6 +100,9 @@ class PIPPIN_API Model {
   std::vector<Tensor> run(const NamedViews& inputs, State& state) const;
   void run(const NamedViews& inputs, const NamedViews& outputs, State& state) const;
 
+  /// Frees the working memory that no run is using. Later runs allocate it again.
+  void release_memory() const;
+
  private:
   friend const Executable& executable_of(const Model& model) { return *model.executable_; }
 
@@ -136,7 +144,8 @@ PIPPIN_API Model load(const std::filesystem::path& path, const Options& options 
 /// Loads a serialised ONNX model without external data. The bytes are copied.
 PIPPIN_API Model load(std::span<const std::byte> onnx, const Options& options = {});
 
-/// The instruction set of the CPU kernels: "portable", "avx2" or "avx512". PIPPIN_ISA caps it.
+/// The instruction set of the CPU kernels: "portable", "avx2", "avx512" or "neon". PIPPIN_ISA caps
+/// it.
 PIPPIN_API std::string_view isa();
 
 PIPPIN_API std::string_view version();

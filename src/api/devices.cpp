@@ -8,6 +8,7 @@
 
 #include "api/external_device.h"
 #include "devices/cpu/cpu_device.h"
+#include "devices/cpu/kernel_set.h"
 #include "devices/cuda/cuda_device.h"
 #include "devices/opencl/opencl_device.h"
 #include "devices/reference/reference_device.h"

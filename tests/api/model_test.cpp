@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "devices/cpu/cpu_device.h"
+#include "devices/cpu/kernel_set.h"
 #include "support/models.h"
 
 namespace {

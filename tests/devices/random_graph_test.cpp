@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "devices/cpu/cpu_device.h"
+#include "devices/cpu/kernel_set.h"
 #include "ir/printer.h"
 #include "support/opencl.h"
 

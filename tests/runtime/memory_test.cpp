@@ -66,7 +66,7 @@ TEST(WeightStore, TwoModelsShareWeightsThatStayNarrow) {
   graph.output("y", matmul(graph.input("x", {DType::f32, {1, 128}}), transpose(weights)));
   const auto packed_for = [](const Executable& model) {
     const Value product = model.program().graph().outputs()[0].value;
-    return cpu::pack_constants(cpu::best_kernels(), 1, {&product, 1})[0];
+    return cpu::pack_constants(std::array{cpu::plan_strips({cpu::best_kernels(), 1}, product)})[0];
   };
 
   const auto first = compile(graph);

@@ -1,6 +1,7 @@
 #include "support/models.h"
 
 #include "devices/cpu/cpu_device.h"
+#include "devices/cpu/kernel_set.h"
 #include "devices/reference/reference_device.h"
 #include "ir/parser.h"
 #include "ops/ops.h"

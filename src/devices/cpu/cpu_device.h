@@ -1,10 +1,19 @@
 #pragma once
 
-#include "devices/cpu/kernel_set.h"
 #include "runtime/device.h"
 
 namespace pippin {
+namespace cpu {
+struct KernelSet;
+}
 
-std::unique_ptr<Device> make_cpu_device(const cpu::KernelSet& kernels, int threads);
+/// The members of `Options` that only the CPU heeds.
+struct CpuOptions {
+  int64_t memory_limit = 0;
+  bool borrow_weights = false;
+};
+
+std::unique_ptr<Device> make_cpu_device(const cpu::KernelSet& kernels, int threads,
+                                        const CpuOptions& options = {});
 
 }  // namespace pippin

@@ -3,7 +3,6 @@
 #include "base/thread_pool.h"
 #include "devices/cpu/compressed_strips.h"
 #include "devices/cpu/loops.h"
-#include "devices/cpu/winograd.h"
 #include "ops/ops.h"
 
 namespace pippin::cpu {
@@ -16,35 +15,27 @@ Extents part(const Extents& values, size_t begin, size_t end) {
   return Extents(std::span(values.begin() + begin, values.begin() + end));
 }
 
-/// Weights that lack only their data, and the request for that.
-using Plan = std::pair<PackedWeights, PackRequest>;
-
-Plan plan_plain(const KernelSet& kernels, int threads, Value product) {
+PackPlan plan_plain(const KernelSet& kernels, int threads, Value product) {
   const Literal source = constant_weights(product).value();
   const WeightView weights = WeightView::of(product, source.view);
-  const bool is_winograd = prefers_winograd(product);
-  const Packing packing = is_winograd ? winograd_packing(source.view) : weights.packing();
+  const Packing packing = weights.packing();
   const auto pack = [=, &kernels](std::byte* packed) {
     parallel(threads, packing.depth == 0 ? 0 : packing.matrices * packing.strips(),
              [&](Tasks& own) {
                while (const auto task = own.next()) {
-                 if (is_winograd) {
-                   pack_winograd_strip(source.view, *task, packed);
-                 } else {
-                   pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(),
-                              packed);
-                 }
+                 pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(),
+                            packed);
                }
              });
   };
   return {{packing, nullptr},
           {{source.storage, weights.view},
-           text("cpu {} {}", is_winograd ? "winograd" : "strips", weights.matrix_axes),
+           text("cpu strips {}", weights.matrix_axes),
            packing.bytes(),
            pack}};
 }
 
-Plan plan_compressed(int threads, const CompressedView& view) {
+PackPlan plan_compressed(int threads, const CompressedView& view) {
   const std::vector<Literal> operands = operand_literals(view);
   const auto strips = within(describe(view.source->origins), [&] {
     return std::make_shared<const CompressedStrips>(view, operands, threads);
@@ -131,16 +122,18 @@ std::optional<Literal> constant_weights(Value product) {
   return literal;
 }
 
-std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
-                                          std::span<const Value> nodes) {
+PackPlan plan_strips(const Machine& machine, Value node) {
+  const auto view = CompressedView::of(node);
+  return view ? plan_compressed(machine.threads, *view)
+              : plan_plain(machine.kernels, machine.threads, node);
+}
+
+std::vector<PackedWeights> pack_constants(std::span<const PackPlan> plans) {
   std::vector<PackRequest> requests;
   std::vector<PackedWeights> results;
-  for (const Value node : nodes) {
-    const auto view = CompressedView::of(node);
-    auto [weights, request] =
-        view ? plan_compressed(threads, *view) : plan_plain(kernels, threads, node);
-    results.push_back(std::move(weights));
-    requests.push_back(std::move(request));
+  for (const auto& [weights, request] : plans) {
+    results.push_back(weights);
+    requests.push_back(request);
   }
   const auto packed = packed_weights(requests);
   for (size_t i = 0; i < results.size(); ++i) results[i].data = packed[i];

@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "devices/cpu/kernel_set.h"
+#include "devices/cpu/machine.h"
 #include "runtime/weight_store.h"
 
 namespace pippin::cpu {
@@ -62,9 +62,16 @@ struct PackedWeights {
 /// The constant that a product's weights are a view of, perhaps widened from f16 or bf16.
 std::optional<Literal> constant_weights(Value product);
 
-/// Packs what these nodes read ahead of time, or finds it packed already. Each has a
-/// `CompressedView`, or is a product with `constant_weights`.
-std::vector<PackedWeights> pack_constants(const KernelSet& kernels, int threads,
-                                          std::span<const Value> nodes);
+/// Weights that lack only their data, and the request for that.
+struct PackPlan {
+  PackedWeights weights;
+  PackRequest request;
+};
+
+/// For a node that has a `CompressedView`, or a product with `constant_weights`.
+PackPlan plan_strips(const Machine& machine, Value node);
+
+/// Packs the weights, or finds them packed already.
+std::vector<PackedWeights> pack_constants(std::span<const PackPlan> plans);
 
 }  // namespace pippin::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "devices/cpu/kernel_set.h"
+#include "devices/cpu/leaves.h"
 
 namespace pippin::cpu {
 

@@ -25,6 +25,38 @@ std::array<double, kPatch> at_points(double a, double b, double c) {
       c};
 }
 
+Packing winograd_packing(const TensorView& weights) {
+  return {DType::f32, 1, kPoints * weights.shape[1], weights.shape[0]};
+}
+
+void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* packed) {
+  const Packing packing = winograd_packing(weights);
+  const int64_t channels = weights.shape[1];
+  const int64_t pitch = packing.strip_pitch(strip);
+  const Extents& strides = weights.strides;
+  auto* to = reinterpret_cast<float*>(packed + packing.strip_offset(0, strip));
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    std::array<std::array<float, kStripColumns>, kPoints> points{};
+    for (int64_t column = 0; column < packing.strip_columns(strip); ++column) {
+      const int64_t origin = (strip * kStripColumns + column) * strides[0] + channel * strides[1];
+      const auto line = [&](int64_t y) {
+        const auto tap = [&](int64_t x) {
+          return load_unaligned<float>(weights.data, origin + y * strides[2] + x * strides[3]);
+        };
+        return at_points(tap(0), tap(1), tap(2));
+      };
+      const std::array lines = {line(0), line(1), line(2)};
+      for (int64_t x = 0; x < kPatch; ++x) {
+        const auto values = at_points(lines[0][x], lines[1][x], lines[2][x]);
+        for (int64_t y = 0; y < kPatch; ++y)
+          points[y * kPatch + x][column] = static_cast<float>(values[y]);
+      }
+    }
+    for (int64_t point = 0; point < kPoints; ++point)
+      std::copy_n(points[point].begin(), pitch, to + (point * channels + channel) * pitch);
+  }
+}
+
 struct WinogradKernel {
   const KernelSet& kernels;
   const PackedWeights& weights;
@@ -155,36 +187,15 @@ bool prefers_winograd(Value node) {
          ceil_div((*size)[0], kTile) * ceil_div((*size)[1], kTile) >= kFewestTiles;
 }
 
-Packing winograd_packing(const TensorView& weights) {
-  return {DType::f32, 1, kPoints * weights.shape[1], weights.shape[0]};
-}
-
-void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* packed) {
-  const Packing packing = winograd_packing(weights);
-  const int64_t channels = weights.shape[1];
-  const int64_t pitch = packing.strip_pitch(strip);
-  const Extents& strides = weights.strides;
-  auto* to = reinterpret_cast<float*>(packed + packing.strip_offset(0, strip));
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    std::array<std::array<float, kStripColumns>, kPoints> points{};
-    for (int64_t column = 0; column < packing.strip_columns(strip); ++column) {
-      const int64_t origin = (strip * kStripColumns + column) * strides[0] + channel * strides[1];
-      const auto line = [&](int64_t y) {
-        const auto tap = [&](int64_t x) {
-          return load_unaligned<float>(weights.data, origin + y * strides[2] + x * strides[3]);
-        };
-        return at_points(tap(0), tap(1), tap(2));
-      };
-      const std::array lines = {line(0), line(1), line(2)};
-      for (int64_t x = 0; x < kPatch; ++x) {
-        const auto values = at_points(lines[0][x], lines[1][x], lines[2][x]);
-        for (int64_t y = 0; y < kPatch; ++y)
-          points[y * kPatch + x][column] = static_cast<float>(values[y]);
-      }
-    }
-    for (int64_t point = 0; point < kPoints; ++point)
-      std::copy_n(points[point].begin(), pitch, to + (point * channels + channel) * pitch);
-  }
+PackPlan plan_winograd(const Machine& machine, Value conv) {
+  const Literal source = constant_weights(conv).value();
+  const Packing packing = winograd_packing(source.view);
+  const auto pack = [=, threads = machine.threads](std::byte* packed) {
+    parallel(threads, packing.strips(), [&](Tasks& own) {
+      while (const auto strip = own.next()) pack_winograd_strip(source.view, *strip, packed);
+    });
+  };
+  return {{packing, nullptr}, {source, "cpu winograd", packing.bytes(), pack}};
 }
 
 void bind_winograd(const Binding& binding) {

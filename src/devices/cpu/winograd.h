@@ -10,8 +10,7 @@ namespace pippin::cpu {
 bool prefers_winograd(Value node);
 
 /// The conv's constant weights at the 36 points, one after another along the depth.
-Packing winograd_packing(const TensorView& weights);
-void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* packed);
+PackPlan plan_winograd(const Machine& machine, Value conv);
 
 void bind_winograd(const Binding& binding);
 

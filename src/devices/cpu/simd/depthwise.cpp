@@ -1,3 +1,5 @@
+#include "devices/cpu/simd/depthwise.h"
+
 #include "devices/cpu/simd/finish.h"
 
 namespace pippin::cpu::PIPPIN_ISA {

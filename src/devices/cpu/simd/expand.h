@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/cpu/kernel_set.h"
+#include "devices/cpu/leaves.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
 

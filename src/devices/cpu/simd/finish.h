@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devices/cpu/dot_args.h"
 #include "devices/cpu/simd/vector.h"
 
 namespace pippin::cpu::PIPPIN_ISA {

@@ -1,5 +1,10 @@
+#include "devices/cpu/kernel_set.h"
+
+#include "devices/cpu/simd/depthwise.h"
+#include "devices/cpu/simd/dot.h"
 #include "devices/cpu/simd/expand.h"
 #include "devices/cpu/simd/vector.h"
+#include "devices/cpu/simd/winograd.h"
 
 #define PIPPIN_QUOTE(name) #name
 #define PIPPIN_NAME_OF(name) PIPPIN_QUOTE(name)

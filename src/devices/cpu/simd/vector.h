@@ -8,7 +8,7 @@
 
 #include <hwy/highway.h>
 
-#include "devices/cpu/kernel_set.h"
+#include "devices/cpu/leaves.h"
 
 #define PIPPIN_UNROLL _Pragma("GCC unroll 16")
 
@@ -219,10 +219,6 @@ Loop select_loop(DType dtype);
 Loop reduce_loop(Reduction kind, DType dtype);
 void chain(const ChainArgs& given);
 void transpose(const LoopArgs& given);
-Dot dot_kernel(DType weights);
-Dot depthwise_kernel(DType weights);
 void softmax(const SoftmaxArgs& given);
-void winograd_spread(const float* const* pixels, int64_t channels, float* points, int64_t spacing);
-void winograd_collect(const float* points, int64_t spacing, int64_t channels, float* const* pixels);
 
 }  // namespace pippin::cpu::PIPPIN_ISA

@@ -1,5 +1,7 @@
 // The two transforms of Winograd's F(4, 3), at the points 0, ±1, ±2 and ∞.
 
+#include "devices/cpu/simd/winograd.h"
+
 #include "devices/cpu/simd/vector.h"
 
 namespace pippin::cpu::PIPPIN_ISA {

@@ -1,0 +1,51 @@
+#pragma once
+
+// The arguments of the register tiles.
+
+#include <cstdint>
+
+namespace pippin::cpu {
+
+/// What becomes of finished sums: (sum + bias[j]) · scale[j] + residual[i][j], held above the floor
+/// and then below the ceiling. Any part may be null. The columns must be a multiple of `kMaxLanes`.
+struct Finish {
+  const float* bias;
+  const float* scale;
+  const float* residual;
+  int64_t residual_pitch;
+  const float* floor;
+  const float* ceiling;
+  float* to;  ///< If null, they stay where the sums are.
+  int64_t to_pitch;
+};
+
+/// out[i][j] = Σ over taps t and k < depth of rows[i][shift + taps[t] + k] · weights[t·depth +
+/// k][j]. Matmul has one tap. A conv has one for each place in its window, which spares it im2col.
+struct DotArgs {
+  const float* const* rows;
+  int64_t row_count;
+  int64_t shift = 0;
+  const int64_t* taps;
+  int64_t tap_count;
+  int64_t depth;
+
+  /// Both the weights and the result have room for the columns rounded up to `kMaxLanes`.
+  const void* weights;
+  int64_t weight_pitch;
+  int64_t columns;
+  float* out;
+  int64_t out_pitch;
+  bool accumulate;
+  const Finish* finish = nullptr;
+
+  /// Memory that the next call needs, to be fetched a little at a time during this one.
+  const void* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+  /// A null-terminated list of cache lines that are soon to be written or read. Most are in another
+  /// core's cache or in memory, and claiming them meanwhile hides that wait. May be null.
+  const void* const* wanted_lines = nullptr;
+};
+/// Returns the rest of `wanted_lines`, which there was no time for.
+using Dot = const void* const* (*)(const DotArgs&);
+
+}  // namespace pippin::cpu

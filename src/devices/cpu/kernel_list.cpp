@@ -1,0 +1,88 @@
+#include "devices/cpu/kernel_list.h"
+
+#include "devices/cpu/compressed_view.h"
+#include "devices/cpu/winograd.h"
+#include "ops/indexing.h"
+#include "ops/ops.h"
+#include "ops/ordering.h"
+#include "ops/overwrite.h"
+#include "ops/random.h"
+#include "ops/recurrent.h"
+#include "ops/suppression.h"
+
+namespace pippin::cpu {
+namespace {
+
+bool is_product(Value node) {
+  return (node.as<MatMul>() || node.as<Conv>()) && node.dtype() == DType::f32;
+}
+
+bool is_recurrence(Value node) { return node.as<Recurrent>() && node.dtype() == DType::f32; }
+
+/// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue.
+bool can_anchor(Value node, std::span<const Value> others) {
+  if (!is_product(node) || others.empty()) return is_product(node);
+  const Value other = others[0];
+  return others.size() == 1 && node.as<MatMul>() && other.as<MatMul>() &&
+         node.operand(0) == other.operand(0) && node.operand(1).shape() == other.operand(1).shape();
+}
+
+bool is_packed_ahead(Value node, size_t operand) {
+  if (reads_compressed(node, operand)) return true;
+  return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
+}
+
+template <class Op>
+bool is_a(Value node) {
+  return node.as<Op>() != nullptr;
+}
+bool is_expansion(Value node) { return node.as<Dequantize>() && CompressedView::of(node); }
+bool is_source(Value node) { return node->operands.empty(); }
+
+/// A program after a product of which `kTest` holds.
+template <bool (*kTest)(Value)>
+bool anchored(const Machine&, const Fusion& fusion) {
+  return !fusion.anchors.empty() && kTest(fusion.anchors[0]);
+}
+
+template <bool (*kTest)(Value)>
+bool alone(const Machine&, const Fusion& fusion) {
+  return fusion.alone && kTest(fusion.alone);
+}
+
+constexpr auto kKernels = std::to_array<Kernel>({
+    {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd},
+    {"depthwise", anchored<is_depthwise>, bind_conv},
+    {"conv", anchored<is_a<Conv>>, bind_conv},
+    {"matmul", anchored<is_a<MatMul>>, bind_matmul},
+    {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},
+    {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
+    {"attention", alone<is_a<Attention>>, bind_attention},
+    {"pool", alone<is_a<Pool>>, bind_pool},
+    {"gather", alone<is_a<Gather>>, bind_gather},
+    {"flat_index", alone<is_a<FlatIndex>>, bind_flat_index},
+    {"scatter", alone<is_a<Scatter>>, bind_scatter},
+    {"argsort", alone<is_a<ArgSort>>, bind_argsort},
+    {"cumsum", alone<is_a<CumSum>>, bind_cumsum},
+    {"suppress", alone<is_a<Suppress>>, bind_suppress},
+    {"uniform", alone<is_a<Uniform>>, bind_uniform},
+    {"recurrent", alone<is_recurrence>, bind_recurrent},
+    {"dequantize", alone<is_expansion>, bind_dequantize},
+    {"overwrite", alone<is_a<Overwrite>>,
+     [](const Binding& b) { b.binder.overwrite(b.fusion.alone); }},
+    {"concat", alone<is_a<Concat>>, [](const Binding& b) { b.binder.concatenate(b.fusion.alone); }},
+    {"fill", alone<is_source>, bind_reference},
+    {"reference", [](const Machine&, const Fusion&) { return true; }, bind_reference},
+});
+
+}  // namespace
+
+std::span<const Kernel> kernel_list() { return kKernels; }
+
+const Kernel& kernel_for(const Machine& machine, const Fusion& fusion) {
+  return *std::ranges::find_if(kKernels, [&](const Kernel& k) { return k.takes(machine, fusion); });
+}
+
+FusionRules fusion_rules(const Machine&) { return {can_anchor, is_packed_ahead}; }
+
+}  // namespace pippin::cpu
