@@ -1,4 +1,4 @@
-"""Times Pippin side by side with other runtimes, in f32.
+"""Times Pippin side by side with other runtimes.
 
 Speed is the fastest peer's median over the contender's, so more is better. Error is the relative
 L2 distance from an f64 reference. Start-up is load plus first run, less a median run.
@@ -10,6 +10,7 @@ import json
 import sys
 from collections.abc import Iterator
 
+from bench.arguments import count
 from bench.harness import compare
 from bench.report import format_report, summarise
 from bench.workloads import WORKLOADS, Workload
@@ -38,8 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--contenders", nargs="+", choices=libraries, default=libraries)
-    parser.add_argument("--threads", type=_count, default=2, help="default: %(default)s")
-    parser.add_argument("--rounds", type=_count, help="default: each workload's own")
+    parser.add_argument("--threads", type=count, default=2, help="default: %(default)s")
+    parser.add_argument("--rounds", type=count, help="default: each workload's own")
     parser.add_argument("--json", action="store_true", help="print JSON, with every sample")
     return parser
 
@@ -50,12 +51,6 @@ def _select(options: argparse.Namespace) -> Iterator[Workload]:
         if contenders and workload.name in options.workloads:
             rounds = options.rounds or workload.rounds
             yield dataclasses.replace(workload, contenders=contenders, rounds=rounds)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, found {text!r}")
-    return int(text)
 
 
 if __name__ == "__main__":

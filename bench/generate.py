@@ -1,12 +1,12 @@
 """Generates or downloads every model file ahead of time, and prints where each lies."""
 
-from bench.networks import decoder, resnet
+from bench.networks import decoder, exported
 from bench.workloads import WORKLOADS
 
 
 def main() -> None:
     print(decoder.coreml_file(small=True))
-    print(resnet.coreml_file("f16"))
+    print(exported.RESNET18.coreml_file("f16"))
     for workload in WORKLOADS:
         for file in dict.fromkeys(contender.file for contender in workload.contenders):
             if file().exists():

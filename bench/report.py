@@ -29,6 +29,7 @@ class Row:
 class Report:
     workload: str
     gflop: float
+    precision: str
     threads: int
     peak: Peak  # the best of any round, which keeps shares of it from flattering
     median_peak_gflops: float  # well below the best on a busy machine
@@ -65,6 +66,7 @@ def summarise(comparison: Comparison) -> Report:
     return Report(
         workload=comparison.workload.name,
         gflop=gflop,
+        precision=comparison.workload.precision,
         threads=comparison.threads,
         peak=peak,
         median_peak_gflops=statistics.median(each.gflops for each in peaks),
@@ -75,11 +77,11 @@ def summarise(comparison: Comparison) -> Report:
 
 def format_report(report: Report) -> str:
     peak = report.peak
-    work = f"{report.gflop:,.1f} GFLOP in f32, " if report.gflop else ""
+    work = f"{report.gflop:,.1f} GFLOP in {report.precision}, " if report.gflop else ""
     title = (
         f"{report.workload}: {work}threads: {report.threads}\n"
-        f"peak: {peak.gflops:.0f} GFLOP/s with {peak.isa} ({report.median_peak_gflops:.0f} in the "
-        f"median round), {peak.gigabytes_per_second:.0f} GB/s from memory"
+        f"peak: {peak.gflops:.0f} GFLOP/s in f32 with {peak.isa} ({report.median_peak_gflops:.0f} "
+        f"in the median round), {peak.gigabytes_per_second:.0f} GB/s from memory"
     )
     header = ["Contender", "Median", "Speed", "Error"]
     header += ["Of peak", "Load", "Start-up"] if report.gflop else ["Kernels", "First call"]

@@ -40,6 +40,7 @@ class Session:
     """The worker's side: a runtime from `bench.runtimes`, and the model that it last loaded."""
 
     _run: Run
+    _held: Inputs
 
     def __init__(self, runtime: str) -> None:
         self._module = f"bench.runtimes.{runtime}"
@@ -50,6 +51,8 @@ class Session:
     def load(self, path: Path, threads: int) -> float:
         """Returns the seconds that loading took, without those of importing the runtime."""
         runtime = importlib.import_module(self._module)
+        if hasattr(runtime, "import_for"):
+            runtime.import_for(path)
         start = time.perf_counter()
         self._run = runtime.load(path, threads)
         return time.perf_counter() - start
@@ -71,6 +74,16 @@ class Session:
         while not samples or time.perf_counter() < deadline:
             samples.append(sum(self.run(inputs)[1] for inputs in stream))
         return samples
+
+    def hold(self, make: Callable[[], Inputs]) -> Array:
+        """Makes inputs here, since a pipe would lose their strides, and returns their output."""
+        self._held = make()
+        return self._run(self._held)
+
+    def sample_held(self, seconds: float) -> list[float]:
+        """Times runs on the held inputs, after one that wakes the threads and fills the caches."""
+        self._run(self._held)
+        return self.sample([self._held], seconds)
 
     def peak_resident_bytes(self) -> int:
         # Not getrusage: its ru_maxrss starts from what the parent had resident at the fork.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.arrays import Array, Inputs
-from bench.networks import decoder, expressions, minilm, resnet
+from bench.networks import decoder, exported, expressions, minilm
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,23 @@ class Workload:
     contenders: tuple[Contender, ...]
     # If set, a sample is one pass over these, and `inputs` serves only to measure the error.
     stream: Callable[[], list[Inputs]] | None = None
+    precision: str = "f32"  # of the products, for the report
+
+
+def _exported(network: exported.Network, *, coreml: bool = False, ncnn: bool = True) -> Workload:
+    contenders = [Contender("pippin", network.onnx_file, "ONNX" if coreml else "")]
+    if coreml:
+        contenders.append(Contender("pippin", network.coreml_file, "Core ML"))
+    contenders += [
+        Contender("onnxruntime", network.onnx_file),
+        Contender("openvino", network.onnx_file),
+        Contender("pytorch.saved", network.pytorch_file),
+    ]
+    if ncnn:
+        contenders.append(Contender("ncnn", network.ncnn_file))
+    return Workload(
+        network.name, network.flops, network.inputs, network.expected, 8, tuple(contenders)
+    )
 
 
 def _fused(expression: expressions.Expression) -> Workload:
@@ -68,8 +85,20 @@ WORKLOADS = (
             Contender("pippin", decoder.coreml_file),
             Contender("onnxruntime", decoder.onnx_file),
             Contender("openvino", decoder.onnx_file),
-            Contender("pytorch.decoder", decoder.pytorch_file),
+            Contender("pytorch.saved", decoder.pytorch_file),
         ),
+    ),
+    Workload(
+        "decoder-bf16",
+        decoder.FLOPS,
+        decoder.inputs,
+        decoder.expected,
+        rounds=3,
+        contenders=(
+            Contender("pippin.bf16", decoder.coreml_file),
+            Contender("openvino.bf16", decoder.onnx_file),
+        ),
+        precision="bf16",
     ),
     Workload(
         "decoder-4bit",
@@ -109,20 +138,24 @@ WORKLOADS = (
         ),
         stream=minilm.stream,
     ),
+    _exported(exported.RESNET18, coreml=True),
+    _exported(exported.RESNET50),
     Workload(
-        "resnet18",
-        resnet.FLOPS,
-        resnet.inputs,
-        resnet.expected,
+        "resnet50-int8",
+        exported.RESNET50.flops,
+        exported.RESNET50.inputs,
+        exported.RESNET50.expected,
         rounds=8,
         contenders=(
-            Contender("pippin", resnet.onnx_file, "ONNX"),
-            Contender("pippin", resnet.coreml_file, "Core ML"),
-            Contender("onnxruntime", resnet.onnx_file),
-            Contender("openvino", resnet.onnx_file),
-            Contender("pytorch.resnet", resnet.pytorch_file),
-            Contender("ncnn", resnet.ncnn_file),
+            Contender("pippin", exported.RESNET50.int8_onnx_file),
+            Contender("onnxruntime", exported.RESNET50.int8_onnx_file),
         ),
+        precision="int8",
     ),
+    _exported(exported.MOBILENET),
+    _exported(exported.UNET),
+    _exported(exported.VIT, ncnn=False),  # it lacks IsNaN, which the export has
+    _exported(exported.LSTM),
+    _exported(exported.LSTM_16, ncnn=False),  # it has no batches
     *map(_fused, expressions.EXPRESSIONS),
 )

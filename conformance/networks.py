@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import Literal
 
 from bench.arrays import Array, Inputs, relative_error
-from bench.networks import decoder, minilm, resnet
+from bench.networks import decoder, exported, minilm
 from bench.table import format_table
 from bench.worker import Session, Worker, WorkerError
 from bench.workloads import Contender
 
 F32_TOLERANCE = 1e-4
 F16_TOLERANCE = 2e-3  # for a package that holds any fp16 value
+INT8_TOLERANCE = 4e-2  # from the unquantised network, which ONNX Runtime misses by 3e-2
 
 # Each instruction set, and the flags in /proc/cpuinfo that say a processor has it.
 ISAS: dict[str, set[str]] = {
@@ -30,6 +31,8 @@ ISAS: dict[str, set[str]] = {
     "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
 }
 
+Files = dict[str, tuple[Callable[[], Path], float]]  # each with its tolerance
+
 
 @dataclass(frozen=True)
 class Network:
@@ -37,20 +40,32 @@ class Network:
     oracle: Contender
     # Run in turn on one loaded model, so that each shape meets what earlier ones left cached.
     cases: dict[str, Callable[[], Inputs]]
-    files: dict[str, tuple[Callable[[], Path], float]]  # each with its tolerance
+    files: Files
+
+
+def _exported(network: exported.Network, other_files: Files | None = None) -> Network:
+    return Network(
+        network.name,
+        oracle=Contender("pytorch.f64", network.pytorch_file),
+        cases={"x".join(map(str, network.shape)): network.inputs},
+        files={"ONNX": (network.onnx_file, F32_TOLERANCE), **(other_files or {})},
+    )
 
 
 NETWORKS = (
-    Network(
-        "resnet18",
-        oracle=Contender("pytorch.resnet", resnet.pytorch_file),
-        cases={"1x3x224x224": resnet.inputs},
-        files={
-            "ONNX": (resnet.onnx_file, F32_TOLERANCE),
-            "Core ML f32": (partial(resnet.coreml_file, "f32"), F32_TOLERANCE),
-            "Core ML f16": (partial(resnet.coreml_file, "f16"), F16_TOLERANCE),
+    _exported(
+        exported.RESNET18,
+        {
+            "Core ML f32": (partial(exported.RESNET18.coreml_file, "f32"), F32_TOLERANCE),
+            "Core ML f16": (partial(exported.RESNET18.coreml_file, "f16"), F16_TOLERANCE),
         },
     ),
+    _exported(exported.RESNET50, {"ONNX int8": (exported.RESNET50.int8_onnx_file, INT8_TOLERANCE)}),
+    _exported(exported.MOBILENET),
+    _exported(exported.UNET),
+    _exported(exported.VIT),
+    _exported(exported.LSTM),
+    _exported(exported.LSTM_16),
     Network(
         "minilm",
         oracle=Contender("onnxruntime", minilm.onnx_file),
@@ -65,7 +80,7 @@ NETWORKS = (
     ),
     Network(
         "decoder",
-        oracle=Contender("pytorch.decoder", decoder.pytorch_file),
+        oracle=Contender("pytorch.saved", decoder.pytorch_file),
         cases={"8x24x16x16": decoder.inputs},
         files={"Core ML f16": (decoder.coreml_file, F16_TOLERANCE)},
     ),

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bench.networks import decoder, resnet
+from bench.networks import decoder, exported
 from bench.table import format_table
 
 SHARE_TOLERANCE = 0.10
@@ -75,7 +75,7 @@ def main() -> int:
     names = [args.only] if args.only else list(checks)
     usual: dict[str, Callable[[], Path]] = {
         "shares": decoder.coreml_file,
-        "choice": resnet.onnx_file,
+        "choice": exported.RESNET18.onnx_file,
     }
     failed = [name for name in names if not checks[name](args.model or usual[name](), args.runs)]
     print(f"failed: {', '.join(failed)}" if failed else "passed")

@@ -3,7 +3,8 @@
 Each imports its library at the top, so that importing isn't counted as loading, and offers:
 
     describe() -> str                       its version, for the report
-    load(path: Path, threads: int) -> Run   the model, ready to compute in f32
+    load(path: Path, threads: int) -> Run   the model, ready to compute, by default in f32
+    import_for(path)                        optional: imports the code that the model needs
     count_kernels(path, inputs) -> int      optional: how many kernels a run takes
 """
 

@@ -13,8 +13,8 @@ def describe() -> str:
     return str(pippin.isa())
 
 
-def load(path: Path, threads: int) -> Run:
-    model = pippin.load(path, threads=threads, precision="f32")
+def load(path: Path, threads: int, precision: str = "f32") -> Run:
+    model = pippin.load(path, threads=threads, precision=precision)
     dtypes = {declared.name: declared.dtype for declared in model.inputs}
 
     def run(inputs: Inputs) -> Array:

@@ -11,10 +11,10 @@ def describe() -> str:
     return str(openvino.__version__).partition("-")[0]
 
 
-def load(path: Path, threads: int) -> Run:
+def load(path: Path, threads: int, precision: str = "f32") -> Run:
     options = {
         # Left alone, OpenVINO computes in bf16 wherever the processor can.
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
     }

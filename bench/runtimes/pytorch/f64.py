@@ -1,14 +1,14 @@
-"""The tile decoder, from the module that `bench.networks.decoder` saved."""
+"""A saved module in f64, as an oracle."""
 
 from pathlib import Path
 
-import torch
-
 from bench.runtimes import Run
 from bench.runtimes.pytorch import describe, eager
+from bench.runtimes.pytorch.saved import build
 
 __all__ = ["describe", "load"]
 
 
 def load(path: Path, threads: int) -> Run:
-    return eager(torch.load(path, weights_only=False), threads)
+    module = build(path).double()
+    return eager(lambda x: module(x.double()), threads)

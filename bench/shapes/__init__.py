@@ -1,0 +1,1 @@
+"""Seeded random convs and pools, each a model of one op, timed beside ONNX Runtime."""
