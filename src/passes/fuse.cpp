@@ -40,6 +40,10 @@ bool is_cheap_to_repeat(Value value) {
   return value.as<Cast>() || shape.empty() || std::all_of(shape.begin(), shape.end() - 1, is_one);
 }
 
+void add_once(std::vector<Value>& list, Value value) {
+  if (std::find(list.begin(), list.end(), value) == list.end()) list.push_back(value);
+}
+
 class Fuser {
  public:
   Fuser(const Graph& graph, const FusionRules& rules)
@@ -244,10 +248,6 @@ class Fuser {
     }
   }
 
-  static void add_once(std::vector<Value>& list, Value value) {
-    if (std::find(list.begin(), list.end(), value) == list.end()) list.push_back(value);
-  }
-
   // These bound the work for each node, and the depth of recursion.
   static constexpr size_t kMaxViews = 64;
   static constexpr size_t kMaxSiblings = 16;
@@ -264,7 +264,15 @@ std::vector<Value> Fusion::nodes() const {
   if (alone) return {alone};
   std::vector<Value> all = anchors;
   all.insert(all.end(), body.begin(), body.end());
+  for (const Fusion& stage : upstream) std::ranges::copy(stage.nodes(), std::back_inserter(all));
   return all;
+}
+
+void Fusion::follow(Fusion producer) {
+  std::erase(reads, producer.stores[0]);
+  for (const Value value : producer.reads) add_once(reads, value);
+  upstream = std::exchange(producer.upstream, {});
+  upstream.push_back(std::move(producer));
 }
 
 std::vector<Fusion> fuse(const Graph& graph, const FusionRules& rules) {

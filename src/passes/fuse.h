@@ -27,6 +27,13 @@ struct Fusion {
   /// Everything that the kernel reads from memory, the anchors' operands included.
   std::vector<Value> reads;
 
+  /// Earlier stages of the same kernel, each of which stores nothing but hands its one result to
+  /// the next. Only a device makes these.
+  std::vector<Fusion> upstream{};
+
+  /// Makes `producer` the last stage before this one.
+  void follow(Fusion producer);
+
   /// The nodes that it computes, the most characteristic first.
   std::vector<Value> nodes() const;
 };

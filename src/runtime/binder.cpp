@@ -337,7 +337,8 @@ bool Binder::reads_only_in_place(int input) {
   const auto feeds = [&](Value op) {
     return std::count(op->operands.begin(), op->operands.end(), source) > 0;
   };
-  return !fusion_->alone && std::none_of(fusion_->anchors.begin(), fusion_->anchors.end(), feeds) &&
+  return !fusion_->alone && fusion_->upstream.empty() &&
+         std::none_of(fusion_->anchors.begin(), fusion_->anchors.end(), feeds) &&
          std::all_of(fusion_->reads.begin(), fusion_->reads.end(), is_in_place);
 }
 

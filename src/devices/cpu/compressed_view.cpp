@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "devices/cpu/packing.h"
+#include "devices/cpu/depthwise.h"
 #include "ops/ops.h"
 
 namespace pippin::cpu {

@@ -137,10 +137,8 @@ void bind_conv(const Binding& binding) {
   const ConvInput input(binding.machine.kernels, op, binder.read(conv.operand(0)), spatial(weights),
                         spatial(shape), binder.bindings());
 
-  const bool depthwise = is_depthwise(conv);
-  Product::Geometry geometry{.order = channels_last(conv.rank()),
-                             .sections = shape[0],
-                             .groups = depthwise ? 1 : op.groups};
+  Product::Geometry geometry{
+      .order = channels_last(conv.rank()), .sections = shape[0], .groups = op.groups};
   // Without weights to read there is nothing to tap, however large the window claims to be.
   if (element_count(weights) > 0) input.describe_taps(op, spatial(weights), geometry);
   Product product(binding, std::move(geometry));
@@ -152,7 +150,7 @@ void bind_conv(const Binding& binding) {
   const int64_t flops = product.flops();
   const int64_t tasks = product.task_count();
   Step step = binding.machine.step(
-      depthwise ? "depthwise" : "conv", tasks, flops / (depthwise ? 4 : 16), plan.bytes(),
+      "conv", tasks, flops / 16, plan.bytes(),
       [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
         int64_t prepared_block = -1;
         while (const auto index = own.next()) {
@@ -161,8 +159,7 @@ void bind_conv(const Binding& binding) {
             input.prepare(frame, task.section, task.rows, staged.in(scratch),
                           product.row_table(scratch));
           }
-          product.run(frame, scratch, task, task.group,
-                      depthwise ? task.strip * kStripColumns : task.group * group_channels);
+          product.run(frame, scratch, task, task.group, task.group * group_channels);
         }
       });
   step.flops = flops;

@@ -1,6 +1,7 @@
 #include "devices/cpu/cpu_device.h"
 
 #include "base/processor.h"
+#include "devices/cpu/bottleneck.h"
 #include "devices/cpu/kernel_list.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
@@ -14,7 +15,7 @@ class CpuGraph final : public CompiledGraph {
   CpuGraph(const Machine& machine, Graph graph)
       : machine_(machine),
         graph_(std::move(graph)),
-        fusions_(fuse(graph_, fusion_rules(machine))),
+        fusions_(join_bottlenecks(machine, graph_, fuse(graph_, fusion_rules(machine)))),
         flow_(graph_, fusions_) {
     const auto is_packed = fusion_rules(machine).absorbs;
     std::vector<Value> products;

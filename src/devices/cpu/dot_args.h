@@ -7,7 +7,8 @@
 namespace pippin::cpu {
 
 /// What becomes of finished sums: (sum + bias[j]) · scale[j] + residual[i][j], held above the floor
-/// and then below the ceiling. Any part may be null. The columns must be a multiple of `kMaxLanes`.
+/// and then below the ceiling. Any part may be null. Neither bound may be NaN, and a zero on its
+/// bound keeps its own sign.
 struct Finish {
   const float* bias;
   const float* scale;

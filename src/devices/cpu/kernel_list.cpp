@@ -1,6 +1,8 @@
 #include "devices/cpu/kernel_list.h"
 
+#include "devices/cpu/bottleneck.h"
 #include "devices/cpu/compressed_view.h"
+#include "devices/cpu/depthwise.h"
 #include "devices/cpu/winograd.h"
 #include "ops/indexing.h"
 #include "ops/ops.h"
@@ -51,8 +53,10 @@ bool alone(const Machine&, const Fusion& fusion) {
 }
 
 constexpr auto kKernels = std::to_array<Kernel>({
+    {"bottleneck", [](const Machine&, const Fusion& f) { return !f.upstream.empty(); },
+     bind_bottleneck, plan_bottleneck},
     {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd},
-    {"depthwise", anchored<is_depthwise>, bind_conv},
+    {"depthwise", anchored<is_depthwise>, bind_depthwise, plan_depthwise},
     {"conv", anchored<is_a<Conv>>, bind_conv},
     {"matmul", anchored<is_a<MatMul>>, bind_matmul},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},

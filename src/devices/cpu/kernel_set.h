@@ -5,6 +5,7 @@
 
 #include "devices/cpu/dot_args.h"
 #include "devices/cpu/leaves.h"
+#include "devices/cpu/window_args.h"
 
 namespace pippin::cpu {
 
@@ -24,9 +25,7 @@ struct KernelSet {
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
   Loop transpose;
   Dot (*dot)(DType weights);
-  /// With a depth of 1, and each column reading an element of its own: rows[i][shift + taps[t] +
-  /// j].
-  Dot (*depthwise)(DType weights);
+  Slide (*slide)(Fold fold);
   /// It may read four vectors beyond the last code, table or scale.
   void (*expand)(const ExpandArgs&);
   void (*softmax)(const SoftmaxArgs&);

@@ -45,18 +45,12 @@ PackPlan plan_compressed(int threads, const CompressedView& view) {
 
 }  // namespace
 
-bool is_depthwise(Value product) {
-  const auto* conv = product.as<Conv>();
-  return conv && conv->groups > 1 && product.operand(1).dim(0) == conv->groups &&
-         product.operand(1).dim(1) == 1;
-}
-
 WeightView WeightView::of(Value product, const TensorView& weights) {
   const auto* conv = product.as<Conv>();
   if (!conv) return {weights, static_cast<int>(weights.rank()) - 2};
 
   // [outputs, channels, window...] becomes [groups, window..., channels, outputs of a group].
-  const int64_t groups = is_depthwise(product) ? 1 : conv->groups;
+  const int64_t groups = conv->groups;
   const int64_t outputs = weights.shape[0] / groups;
   Layout layout{{groups}, {outputs * weights.strides[0]}};
   const auto append = [&](int64_t size, int64_t stride) {

@@ -33,10 +33,6 @@ struct Packing {
   int64_t bytes() const { return strip_offset(matrices, 0); }
 };
 
-/// Whether it is a conv in which each channel gives one channel. Its weights are then one matrix,
-/// with a row for each place in the window.
-bool is_depthwise(Value product);
-
 /// Weights seen as [matrix axes..., depth axes..., columns].
 struct WeightView {
   TensorView view;

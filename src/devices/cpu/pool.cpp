@@ -1,116 +1,81 @@
-// Pooling over channels-last data. A task is a run of output pixels along the last spatial axis,
-// into which each place in the window is folded by one vector loop.
+// Pooling over channels-last data. A task is a run of output pixels along the last spatial axis.
 
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/loops.h"
-#include "ops/sliding.h"
+#include "devices/cpu/windows.h"
 
 namespace pippin::cpu {
 namespace {
-
-/// Floats of a task's totals, which stay in L1.
-constexpr int64_t kTaskFloats = 4096;
-
-/// One spatial axis.
-struct PoolAxis {
-  int64_t size;
-  int64_t window;
-  int64_t step;
-  int64_t dilation;
-  int64_t before;
-  int64_t after;
-
-  int64_t position(int64_t output, int64_t tap) const {
-    return output * step + tap * dilation - before;
-  }
-
-  /// Those of `count` positions, `stride` apart from `first`, that lie in `bounds`.
-  static Range inside(Range bounds, int64_t first, int64_t stride, int64_t count) {
-    const auto reaching = [&](int64_t limit) {
-      return std::min(count, ceil_div(std::max<int64_t>(limit - first, 0), stride));
-    };
-    return {reaching(bounds.begin), reaching(bounds.end)};
-  }
-  Range taps(int64_t output, bool with_padding = false) const {
-    return inside(with_padding ? Range{-before, size + after} : Range{0, size}, position(output, 0),
-                  dilation, window);
-  }
-};
 
 struct PoolKernel {
   const KernelSet& kernels;
   Pool::Kind kind;
   Place in;  // Both are [batch, spatial axes..., channels].
   Place out;
-  std::vector<PoolAxis> axes;
+  Windows windows;
 
   int64_t channels = out.shape().back();
-  int64_t width = out.shape()[axes.size()];
-  int64_t task_pixels = std::clamp<int64_t>(kTaskFloats / channels, 1, width);
-  int64_t runs = ceil_div(width, task_pixels);
-  Extents lines = leading(out.shape(), -2);
+  int64_t pitch = round_up(channels, kMaxLanes);
+  size_t last = out.shape().size() - 2;  // The axis along a line.
+  Extents line_strides = trailing(in.strides(), 1);
 
   ScratchPlan plan{};
-  ScratchPlan::Array<float> totals = plan.add<float>(task_pixels * channels);
-  ScratchPlan::Array<float> counts = plan.add<float>(task_pixels);
+  ScratchPlan::Array<WindowLine> lines = plan.add<WindowLine>(windows.most_lines());
+  ScratchPlan::Array<float> totals = plan.add<float>(windows.longest_run() * pitch);
+  ScratchPlan::Array<float> counts = plan.add<float>(windows.longest_run());
 
   void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
     while (const auto task = own.next()) {
-      const Extents line = index_of(*task / runs, lines);
-      const int64_t first = *task % runs * task_pixels;
-      const Range pixels{first, std::min(first + task_pixels, width)};
-      const Block block{totals.in(scratch), channels, 1};
-      fold(reinterpret_cast<float*>(frame.at(in)), line, pixels, totals.in(scratch));
-      if (kind != Pool::Kind::max) {
-        count(line, pixels, counts.in(scratch));
-        kernels.apply(Fn::div, DType::f32)(
-            {block, {block, {counts.in(scratch), 1, 0}}, pixels.size(), channels});
+      const Windows::Run run = windows.run(*task);
+      float* first = reinterpret_cast<float*>(frame.at(out)) + offset_of(run.line, out.strides()) +
+                     run.pixels.begin * out.strides()[last];
+      const Block to{first, out.strides()[last], out.strides().back()};
+      const Block kept{totals.in(scratch), pitch, 1};
+      const bool is_direct = to.step == 1;
+      if (kind == Pool::Kind::max) {
+        fold(frame, scratch, run, {.to = is_direct ? first : nullptr, .to_pitch = to.pitch});
+      } else {
+        fold(frame, scratch, run, {});
+        count(run, counts.in(scratch));
+        kernels.apply(Fn::div, DType::f32)({is_direct ? to : kept,
+                                            {kept, {counts.in(scratch), 1, 0}},
+                                            run.pixels.size(),
+                                            channels});
       }
-      const int64_t pitch = out.strides()[axes.size()];
-      float* to =
-          reinterpret_cast<float*>(frame.at(out)) + offset_of(line, out.strides()) + first * pitch;
-      copy_block(kernels, DType::f32, block, {to, pitch, out.strides().back()}, pixels.size(),
-                 channels);
+      if (!is_direct) copy_block(kernels, DType::f32, kept, to, run.pixels.size(), channels);
     }
   }
 
-  void fold(float* input, const Extents& line, Range pixels, float* sums) const {
-    const Reduction reduction = kind == Pool::Kind::max ? Reduction::max : Reduction::sum;
-    const Loop combine = kernels.apply(combiner(reduction), DType::f32);
-    std::fill_n(sums, pixels.size() * channels, static_cast<float>(identity(reduction)));
-
-    Extents outer_taps;
-    for (size_t a = 0; a + 1 < axes.size(); ++a)
-      outer_taps.push_back(axes[a].taps(line[a + 1]).size());
-    const PoolAxis& last = axes.back();
-    const int64_t stride = in.strides()[axes.size()];
-    for_each_index(outer_taps, [&](const Extents& outer) {
-      float* source = input + line[0] * in.strides()[0];
-      for (size_t a = 0; a < outer.size(); ++a) {
-        source += axes[a].position(line[a + 1], axes[a].taps(line[a + 1]).begin + outer[a]) *
-                  in.strides()[a + 1];
-      }
-      for (int64_t tap = last.taps(pixels.end - 1).begin; tap < last.taps(pixels.begin).end;
-           ++tap) {
-        const Range hit = PoolAxis::inside({0, last.size}, last.position(pixels.begin, tap),
-                                           last.step, pixels.size());
-        if (hit.size() == 0) continue;
-        const Block into{sums + hit.begin * channels, channels, 1};
-        const Block from{source + last.position(pixels.begin + hit.begin, tap) * stride,
-                         last.step * stride, 1};
-        combine({into, {into, from}, hit.size(), channels});
-      }
+  void fold(const Frame& frame, std::byte* scratch, const Windows::Run& run,
+            const Finish& finish) const {
+    const float* image =
+        reinterpret_cast<const float*>(frame.at(in)) + run.line[0] * in.strides()[0];
+    int64_t line_count = 0;
+    windows.for_each_line(run.line, [&](const Extents& position, const Extents&) {
+      lines.in(scratch)[line_count++] = {image + offset_of(position, line_strides), nullptr};
     });
+    kernels.slide(kind == Pool::Kind::max ? Fold::max
+                                          : Fold::sum)({.lines = lines.in(scratch),
+                                                        .line_count = line_count,
+                                                        .axis = windows.last_axis(),
+                                                        .pitch = in.strides()[last],
+                                                        .first_pixel = run.pixels.begin,
+                                                        .pixels = run.pixels.size(),
+                                                        .columns = channels,
+                                                        .out = totals.in(scratch),
+                                                        .out_pitch = pitch,
+                                                        .finish = finish.to ? &finish : nullptr});
   }
 
-  void count(const Extents& line, Range pixels, float* divisors) const {
-    const bool with_padding = kind == Pool::Kind::padded_average;
+  void count(const Windows::Run& run, float* divisors) const {
+    const auto taps = [&](const WindowAxis& axis, int64_t output) {
+      return static_cast<float>(
+          Windows::taps(axis, output, kind == Pool::Kind::padded_average).size());
+    };
     float outer = 1;
-    for (size_t a = 0; a + 1 < axes.size(); ++a)
-      outer *= static_cast<float>(axes[a].taps(line[a + 1], with_padding).size());
-    for (int64_t i = 0; i < pixels.size(); ++i) {
-      divisors[i] =
-          outer * static_cast<float>(axes.back().taps(pixels.begin + i, with_padding).size());
+    for (size_t a = 1; a < run.line.size(); ++a) outer *= taps(windows.axis(a - 1), run.line[a]);
+    for (int64_t i = 0; i < run.pixels.size(); ++i) {
+      divisors[i] = outer * taps(windows.last_axis(), run.pixels.begin + i);
     }
   }
 };
@@ -122,21 +87,17 @@ void bind_pool(const Binding& binding) {
   const Value node = fusion.alone;
   const Pool& op = *node.as<Pool>();
   const Axes order = channels_last(node.rank());
-  const Place in = binder.read_along(node.operand(0), 1).transposed(order);
-  const Place out = binder.write(node, order).transposed(order);
+  const Place in = binder.read_along(node.operand(0), 1);
+  const Place out = binder.write(node, order);
   if (out.byte_count() == 0) return;
 
-  std::vector<PoolAxis> axes;
-  for (size_t a = 0; a < op.window.size(); ++a) {
-    axes.push_back({in.shape()[a + 1], op.window[a], op.sliding.strides[a], op.sliding.dilations[a],
-                    op.sliding.before[a].evaluate(binder.bindings()),
-                    op.sliding.after[a].evaluate(binder.bindings())});
-  }
-  const PoolKernel kernel{machine.kernels, op.kind, in, out, std::move(axes)};
+  const PoolKernel kernel{
+      machine.kernels, op.kind, in.transposed(order), out.transposed(order),
+      Windows(op.sliding, op.window, in.shape(), out.shape(), binder.bindings())};
   const auto flops = convert<int64_t>(static_cast<double>(element_count(out.shape())) *
                                       static_cast<double>(element_count(op.window)));
-  Step step = machine.step("pool", element_count(kernel.lines) * kernel.runs, flops / 4,
-                           kernel.plan.bytes(), kernel);
+  Step step =
+      machine.step("pool", kernel.windows.run_count(), flops / 4, kernel.plan.bytes(), kernel);
   step.flops = flops;
   binder.add(std::move(step));
 }

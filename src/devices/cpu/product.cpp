@@ -37,7 +37,7 @@ ProgramSetting bind_epilogue(const Binding& binding, const Axes& order) {
 
 Product::Weights Product::bind_weights(const Binding& binding, Value product) {
   const auto& [machine, binder, fusion, packed] = binding;
-  const auto dot = is_depthwise(product) ? machine.kernels.depthwise : machine.kernels.dot;
+  const auto dot = machine.kernels.dot;
   if (const auto found = packed.find(product->id); found != packed.end()) {
     const auto& [packing, data, compressed] = found->second;
     binder.count_traffic(compressed ? compressed->bytes() : packing.bytes());
@@ -76,7 +76,7 @@ Product::Product(const Binding& binding, Geometry geometry)
 
   setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
   Fusion rest = fusion;
-  for (size_t i = 0; i < weights_.size() && weights_[i].packing.columns % kMaxLanes == 0; ++i) {
+  for (size_t i = 0; i < weights_.size(); ++i) {
     weights_[i].epilogue = RegisterEpilogue::take(rest, i, setting);
   }
   epilogue_ = compile_program(rest, setting);

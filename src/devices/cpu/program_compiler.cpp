@@ -174,8 +174,11 @@ class Translator {
     size_t access = 0;
     for (const Value load : fusion_.loads)
       values_[load->id] = assembler_.access(access++, load.dtype(), width_of(load));
-    for (const Value store : fusion_.stores)
-      targets_[store->id] = assembler_.access(access++, store.dtype(), width_of(store));
+    for (const Value store : fusion_.stores) {
+      targets_[store->id] = setting_.stores.empty()
+                                ? assembler_.anchor(0)
+                                : assembler_.access(access++, store.dtype(), width_of(store));
+    }
     for (size_t i = 0; i < fusion_.anchors.size(); ++i)
       values_[fusion_.anchors[i]->id] = assembler_.anchor(i);
 

@@ -1,8 +1,10 @@
 #include "devices/cpu/register_epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/elementwise.h"
+#include "ops/sources.h"
 
 namespace pippin::cpu {
 namespace {
@@ -40,11 +42,10 @@ RegisterEpilogue RegisterEpilogue::take(Fusion& fusion, size_t anchor,
   Value& last = fusion.anchors[anchor];
   const auto take_op = [&](Fn fn, Extent extent) -> std::optional<Operand> {
     const Value next = only_user(fusion, last);
-    // The order of min's and max's operands decides between zeros of opposite sign.
-    if (!is_applied(fn, next) || ((fn == Fn::min || fn == Fn::max) && next.operand(0) != last))
-      return std::nullopt;
-    const auto load =
-        std::ranges::find(fusion.loads, next.operand(next.operand(0) == last ? 1 : 0));
+    if (!is_applied(fn, next)) return std::nullopt;
+    const Value other = next.operand(next.operand(0) == last ? 1 : 0);
+    if (extent == Extent::scalar && std::isnan(scalar_of(other).value_or(NAN))) return std::nullopt;
+    const auto load = std::ranges::find(fusion.loads, other);
     if (load == fusion.loads.end()) return std::nullopt;
     const auto operand =
         as_operand(setting.loads[load - fusion.loads.begin()], extent, shape, setting.order);
@@ -57,7 +58,7 @@ RegisterEpilogue RegisterEpilogue::take(Fusion& fusion, size_t anchor,
                             .residual = take_op(Fn::add, Extent::matrix),
                             .floor = take_op(Fn::max, Extent::scalar),
                             .ceiling = take_op(Fn::min, Extent::scalar)};
-  if (fusion.body.empty() && fusion.anchors.size() == 1) {
+  if (fusion.body.empty() && fusion.anchors.size() == 1 && !setting.stores.empty()) {
     epilogue.destination = as_operand(setting.stores[0], Extent::matrix, shape, setting.order);
   }
   return epilogue;

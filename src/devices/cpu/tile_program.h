@@ -76,6 +76,7 @@ struct ProgramSetting {
   const KernelSet& kernels;
   const Bindings& bindings;
   std::vector<Place> loads;
+  /// If empty, the one result takes the place of the anchor.
   std::vector<Place> stores;
   /// The fusion's axes from the outermost to that of the columns.
   Axes order;

@@ -1,9 +1,9 @@
 #include "devices/cpu/kernel_set.h"
 
-#include "devices/cpu/simd/depthwise.h"
 #include "devices/cpu/simd/dot.h"
 #include "devices/cpu/simd/expand.h"
 #include "devices/cpu/simd/vector.h"
+#include "devices/cpu/simd/window.h"
 #include "devices/cpu/simd/winograd.h"
 
 #define PIPPIN_QUOTE(name) #name
@@ -21,7 +21,7 @@ extern constinit const KernelSet kKernels = {
     .chain = chain,
     .transpose = transpose,
     .dot = dot_kernel,
-    .depthwise = depthwise_kernel,
+    .slide = slide_kernel,
     .expand = expand,
     .softmax = softmax,
     .winograd_spread = winograd_spread,

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "devices/cpu/window_args.h"
+
+namespace pippin::cpu::PIPPIN_ISA {
+
+Slide slide_kernel(Fold fold);
+
+}  // namespace pippin::cpu::PIPPIN_ISA

@@ -1,0 +1,101 @@
+// Depthwise conv, alone and in a bottleneck, against the reference device.
+
+#include "ops/ops.h"
+#include "support/models.h"
+
+namespace pippin::test {
+namespace {
+
+using testing::Contains;
+
+Value random_constant(Graph& graph, Random& random, const Extents& shape,
+                      DType dtype = DType::f32) {
+  return widen(graph.constant(random_tensor(random, dtype, shape)));
+}
+
+TEST(DepthwiseKernel, MatchesTheReferenceForEveryTile) {
+  Random random(1);
+  for (int turn = 0; turn < 40; ++turn) {
+    const int64_t window = 1 + turn % 8;
+    const int64_t step = 1 + turn / 8 % 2;
+    const int64_t dilation = turn >= 32 ? 2 : 1;
+    const int64_t channels = random.between(2, 50);
+    const int64_t width = dilation * window + random.between(0, 40);
+    const auto padding = [&] {
+      return Shape{1, turn < 16 ? window / 2 : random.between(0, window + 1)};
+    };
+    const Conv op{{{2, step}, {1, dilation}, padding(), padding()}, channels};
+    SCOPED_TRACE(text("turn {}: {} channels, {} wide", turn, channels, width));
+
+    Graph graph;
+    const Value x = graph.input("x", {DType::f32, {2, channels, 3, width}});
+    const Value y = conv(x, random_constant(graph, random, {channels, 1, 2, window}), op);
+    graph.output("y", relu(y + random_constant(graph, random, {channels, 1, 1})));
+    EXPECT_THAT(steps_of(graph), Contains("depthwise"));
+    expect_like_reference(graph, {5e-6});
+  }
+}
+
+Bindings images(int64_t n, int64_t h, int64_t w) { return {{"n", n}, {"h", h}, {"w", w}}; }
+
+struct Block {
+  bool expands;
+  bool projects;
+  int64_t channels;  // Between the stages.
+  Sliding sliding;
+  Value (*activation)(Value);
+};
+
+/// Its sizes are symbols, so it might be large enough to gain by being joined.
+Graph graph_of(const Block& block) {
+  constexpr int64_t kOuter = 20;
+  Random random(block.channels);
+  Graph graph = parse(
+      text("%x = input(name=x, type=f32[n, {}, h, w])", block.expands ? kOuter : block.channels));
+  const auto layer = [&](Value x, const Extents& weights, const Conv& op, DType dtype) {
+    return conv(x, random_constant(graph, random, weights, dtype), op) +
+           random_constant(graph, random, {weights[0], 1, 1});
+  };
+  const Conv pointwise{{{1, 1}, {1, 1}, {0, 0}, {0, 0}}};
+  const Value x = graph.inputs()[0];
+  Value y = x;
+  if (block.expands)
+    y = block.activation(layer(y, {block.channels, kOuter, 1, 1}, pointwise, DType::f16));
+  y = block.activation(
+      layer(y, {block.channels, 1, 3, 3}, {block.sliding, block.channels}, DType::f32));
+  if (block.projects) y = layer(y, {kOuter, block.channels, 1, 1}, pointwise, DType::f32);
+  graph.output("y", y.shape() == x.shape() ? y + x : y);
+  return graph;
+}
+
+TEST(BottleneckKernel, MatchesTheReferenceWithOrWithoutEitherEnd) {
+  const Sliding same{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  const auto in_registers = [](Value x) { return relu(x); };
+  const auto as_program = [](Value x) { return apply(Fn::tanh, x) * x; };
+  const Block blocks[] = {
+      {true, true, 96, same, in_registers},
+      {true, true, 70, {{2, 2}, {1, 1}, {1, 1}, {0, 0}}, as_program},
+      {true, false, 33, {{5, 1}, {2, 3}, {7, 0}, {9, 4}}, in_registers},
+      {false, true, 20, same, as_program},
+  };
+  for (const Block& block : blocks) {
+    const Graph graph = graph_of(block);
+    for (const Bindings& sizes : {images(2, 13, 17), images(1, 5, 50), images(0, 4, 4)}) {
+      SCOPED_TRACE(text("{} channels, {} wide", block.channels, sizes.at("w")));
+      EXPECT_EQ(std::ranges::count(steps_of(graph, sizes), "bottleneck"), sizes.at("n") > 0);
+      expect_like_reference(graph, {1e-4}, sizes);
+    }
+  }
+}
+
+TEST(BottleneckKernel, LeavesOutAValueThatIsNeededElsewhere) {
+  Graph graph =
+      graph_of({true, false, 16, {{1, 1}, {1, 1}, {1, 1}, {1, 1}}, [](Value x) { return x; }});
+  for (const Value node : graph.nodes()) {
+    if (node.as<Conv>() && node.as<Conv>()->groups > 1) graph.output("expanded", node.operand(0));
+  }
+  EXPECT_THAT(steps_of(graph, images(1, 9, 9)), testing::Not(Contains("bottleneck")));
+}
+
+}  // namespace
+}  // namespace pippin::test
