@@ -2,6 +2,7 @@
 
 // The whole C++ API.
 #include "pippin/array.h"
+#include "pippin/cancel.h"
 #include "pippin/dtype.h"
 #include "pippin/error.h"
 #include "pippin/function.h"

@@ -2,7 +2,7 @@
 
 from pippin import _core, nn
 from pippin._array import Array
-from pippin._core import Error
+from pippin._core import Cancelled, Error
 from pippin._dtypes import (
     bfloat16,
     bool,
@@ -89,7 +89,7 @@ from pippin._elementwise import (
     where,
 )
 from pippin._function import Function, compile
-from pippin._model import Model, Placement, Plan, TensorSpec, load
+from pippin._model import CancelToken, Model, Placement, Plan, TensorSpec, load
 from pippin._reductions import all, any, einsum, matmul, max, mean, min, prod, std, sum, var
 from pippin._shapes import (
     arange,
@@ -116,6 +116,8 @@ from pippin._shapes import (
 
 __all__ = [
     "Array",
+    "CancelToken",
+    "Cancelled",
     "Error",
     "Function",
     "Model",

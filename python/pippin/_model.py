@@ -1,8 +1,12 @@
 """Loading and running models."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,11 +49,29 @@ class Plan:
     notes: list[str]
 
 
-class Model:
-    """A compiled model, as `load` returns it. Many threads may run it at once."""
+class CancelToken:
+    """Ends the runs that it is given to, from any thread. Once cancelled, it stays so."""
 
-    def __init__(self, compiled: _core.Model) -> None:
+    def __init__(self) -> None:
+        self._source = _core.StopSource()
+
+    def cancel(self) -> None:
+        self._source.request_stop()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._source.stop_requested()
+
+
+class Model:
+    """A compiled model, as `load` returns it. Many threads may run it at once.
+
+    It is pickled as what it was loaded from, a path or bytes, and its options.
+    """
+
+    def __init__(self, compiled: _core.Model, load_again: "Callable[[], Model]") -> None:
         self._compiled = compiled
+        self._load_again = load_again
         self._inputs = tuple(TensorSpec(*spec) for spec in compiled.inputs())
         self._outputs = tuple(TensorSpec(*spec) for spec in compiled.outputs())
         self._states = tuple(TensorSpec(*spec) for spec in compiled.states())
@@ -106,6 +128,8 @@ class Model:
         out: Mapping[str, Any] | None = None,
         *,
         state: Mapping[str, Any] | None = None,
+        cancel: CancelToken | None = None,
+        timeout: float | None = None,
     ) -> dict[str, NDArray[Any]]:
         """Returns the outputs by name, in the model's order.
 
@@ -113,14 +137,28 @@ class Model:
         outputs are new arrays, unless `out` has an array for each. Those may be strided too, and
         may overlap the inputs. If an input is on a CUDA GPU, new outputs are DLPack objects there.
         A stateful model needs a `state` from `new_state`, whose arrays it updates in place.
+
+        Raises `Cancelled` once `cancel` is cancelled, or after `timeout` seconds.
         """
+        if not (cancel is None or isinstance(cancel, CancelToken)):
+            raise Error(f"cancel must be a pippin.CancelToken, not {cancel!r}")
+        if not (timeout is None or (isinstance(timeout, Real) and not math.isnan(timeout))):
+            raise Error(f"timeout must be a number of seconds, not {timeout!r}")
+        source = None if cancel is None else cancel._source
         inputs = self._as_dict(inputs, "inputs", self._inputs)
         state = {} if state is None else self._as_dict(state, "state", self._states)
         if out is None:
-            return self._compiled.run(inputs, state)
+            return self._compiled.run(inputs, {}, state, source, timeout)
         out = self._as_dict(out, "out", self._outputs)
-        self._compiled.run_into(inputs, out, state)
+        self._compiled.run_into(inputs, out, state, source, timeout)
         return {spec.name: out[spec.name] for spec in self._outputs}
+
+    def release_memory(self) -> None:
+        """Gives back the working memory that no run is using. Later runs allocate it again."""
+        self._compiled.release_memory()
+
+    def __reduce__(self) -> "tuple[Callable[[], Model], tuple[()]]":
+        return self._load_again, ()
 
     def __repr__(self) -> str:
         def listed(specs: tuple[TensorSpec, ...]) -> str:
@@ -164,13 +202,20 @@ def load(
         pins: a device for the ops whose name or type matches a pattern, in which `*` stands for
             any text. The first that matches counts.
     """
-    options = make_options(
-        devices=devices, precision=precision, threads=threads, function=function, pins=pins
-    )
+    given: dict[str, Any] = {
+        "devices": devices,
+        "precision": precision,
+        "threads": threads,
+        "function": function,
+        "pins": dict(pins) if isinstance(pins, Mapping) else pins,
+    }
+    options = make_options(**given)
     if isinstance(model, str | os.PathLike):
-        return Model(_core.load_file(os.fsencode(model), options))
+        compiled = _core.load_file(os.fsencode(model), options)
+        return Model(compiled, partial(load, Path(os.fsdecode(model)).absolute(), **given))
     if isinstance(model, bytes | bytearray | memoryview):
-        return Model(_core.load_onnx(bytes(model), options))
+        content = bytes(model)
+        return Model(_core.load_onnx(content, options), partial(load, content, **given))
     raise Error(
         f"a model must be a path or ONNX bytes, but is of type {type(model).__name__}\n"
         "hint: for an onnx.ModelProto, pass model.SerializeToString()"

@@ -5,18 +5,22 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <utility>
 
 #include "arrays.h"
 #include "base/error.h"
 #include "bindings.h"
+#include "runtime/executable.h"
 #include "runtime/interrupt.h"
 
 namespace pippin::python {
 namespace {
 
+/// Python handles signals on the main thread alone, so no other need wait for the GIL.
 void handle_signals() {
+  if (gettid() != getpid()) return;
   const nb::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
@@ -26,6 +30,17 @@ auto without_gil(Body&& body) {
   const InterruptScope interruptible(handle_signals);
   const nb::gil_scoped_release released;
   return std::forward<Body>(body)();
+}
+
+/// Each may be absent. The timeout is in seconds.
+CancelScope scope_for(const std::stop_source* cancel, std::optional<double> timeout) {
+  using Clock = CancelScope::Clock;
+  using Seconds = std::chrono::duration<double>;
+  constexpr double kLongest = 1e9;  // The clock's range is ten times this.
+  const std::stop_token token = cancel ? cancel->get_token() : std::stop_token();
+  if (!timeout) return CancelScope(token);
+  const Seconds left(std::clamp(*timeout, 0.0, kLongest));
+  return CancelScope(token, Clock::now() + std::chrono::duration_cast<Clock::duration>(left));
 }
 
 /// The arrays of a dict as views, which are valid for as long as this lives.
@@ -72,20 +87,31 @@ nb::dict new_state(const Model& model) {
   return arrays;
 }
 
-nb::dict run(const Model& model, const nb::dict& inputs, const nb::dict& states) {
+/// Returns every output, in order. Those that `out` lacks are new arrays.
+nb::dict run(const Model& model, const nb::dict& inputs, const nb::dict& out,
+             const nb::dict& states, const std::stop_source* cancel,
+             std::optional<double> timeout) {
+  const CancelScope scope = scope_for(cancel, timeout);
   const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
+  const NamedArrays wanted(out, "output", BorrowedArray::for_writing);
   const NamedArrays kept(states, "state", BorrowedArray::for_writing);
-  State state = state_in(kept);
-  std::vector<Tensor> tensors = without_gil([&] { return model.run(given.views(), state); });
+  const State state = state_in(kept);
+  const Executable& executable = executable_of(model);
+  std::vector<Tensor> tensors = without_gil([&] {
+    return executable.run_with_some(executable.arguments(given.views(), state), wanted.views());
+  });
   nb::dict outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    outputs[nb::cast(model.outputs()[i].name)] = to_python(std::move(tensors[i]));
+    const nb::object name = nb::cast(model.outputs()[i].name);
+    outputs[name] = out.contains(name) ? nb::object(out[name]) : to_python(std::move(tensors[i]));
   }
   return outputs;
 }
 
 void run_into(const Model& model, const nb::dict& inputs, const nb::dict& outputs,
-              const nb::dict& states) {
+              const nb::dict& states, const std::stop_source* cancel,
+              std::optional<double> timeout) {
+  const CancelScope scope = scope_for(cancel, timeout);
   const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
   const NamedArrays wanted(outputs, "output", BorrowedArray::for_writing);
   const NamedArrays kept(states, "state", BorrowedArray::for_writing);
@@ -137,6 +163,11 @@ Model load_onnx(const nb::bytes& onnx, const Options& options) {
 
 void bind_model(nb::module_& module) {
   nb::class_<Options>(module, "Options").def(nb::new_(&make_options));
+  nb::class_<std::stop_source>(module, "StopSource")
+      .def(nb::init<>())
+      .def("request_stop", [](std::stop_source& source) { source.request_stop(); })
+      .def("stop_requested",
+           [](const std::stop_source& source) { return source.stop_requested(); });
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
@@ -144,8 +175,10 @@ void bind_model(nb::module_& module) {
       .def("new_state", new_state)
       .def("metadata", &Model::metadata)
       .def("labels", labels)
-      .def("run", run)
-      .def("run_into", run_into);
+      .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("run_into", run_into, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none())
+      .def("release_memory", &Model::release_memory, nb::call_guard<nb::gil_scoped_release>());
   module.def("load_file", load_file);
   module.def("load_onnx", load_onnx);
 }

@@ -6,34 +6,42 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "pippin/cancel.h"
 #include "pippin/model.h"
 
 namespace pippin::python {
 namespace {
 
-/// Raises every C++ exception as `error_type`. nanobind has already dealt with Python's own.
+/// Raises a C++ exception of this kind as `error_type`. nanobind has already dealt with Python's
+/// own.
+template <class Kind>
 void translate(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const std::exception& error) {
+  } catch (const Kind& error) {
     // Formatting replaces any bytes of a path that aren't UTF-8.
     PyErr_Format(static_cast<PyObject*>(error_type), "%s", error.what());
   }
 }
 
-void bind_error(nb::module_& module) {
-  PyObject* error_type = PyErr_NewExceptionWithDoc(
-      "pippin.Error", "Every failure that Pippin reports.", PyExc_RuntimeError, nullptr);
+/// One that is bound later is tried first.
+template <class Kind>
+PyObject* bind_error(nb::module_& module, const std::string& name, const char* doc,
+                     PyObject* base) {
+  PyObject* error_type = PyErr_NewExceptionWithDoc(("pippin." + name).c_str(), doc, base, nullptr);
   if (error_type == nullptr) throw nb::python_error();
-  module.attr("Error") = nb::handle(error_type);
-  nb::register_exception_translator(translate, error_type);
+  module.attr(name.c_str()) = nb::handle(error_type);
+  nb::register_exception_translator(translate<Kind>, error_type);
+  return error_type;
 }
 
 void bind(nb::module_& module) {
   // Compiled functions live in globals, which Python need not free before it exits.
   nb::set_leak_warnings(false);
   import_numpy();
-  bind_error(module);
+  PyObject* error = bind_error<std::exception>(
+      module, "Error", "Every failure that Pippin reports.", PyExc_RuntimeError);
+  bind_error<Cancelled>(module, "Cancelled", "A run was cancelled, or ran out of time.", error);
   bind_model(module);
   bind_plan(module);
   bind_traced(module);

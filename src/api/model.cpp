@@ -1,6 +1,7 @@
 #include "pippin/model.h"
 
 #include "api/options.h"
+#include "base/spare_blocks.h"
 #include "runtime/arguments.h"
 #include "runtime/session.h"
 
@@ -55,6 +56,11 @@ void Model::run(const NamedViews& inputs, const NamedViews& outputs, State& stat
   auto to = within(model.name, [&] { return in_order(outputs, model.outputs, "output"); });
   to.insert(to.end(), from.end() - std::ssize(model.states), from.end());
   model.run(from, to);
+}
+
+void Model::release_memory() const {
+  executable_->drop_idle_sessions();
+  release_spare_memory();
 }
 
 struct Context::Workspace {

@@ -4,11 +4,10 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
-#include <mutex>
 
 #include "base/arithmetic.h"
+#include "base/spare_blocks.h"
 
 namespace pippin {
 namespace {
@@ -28,58 +27,10 @@ std::shared_ptr<std::byte> allocate_small(int64_t bytes) {
   return {static_cast<std::byte*>(block), [](std::byte* start) { std::free(start); }};
 }
 
-struct Mapping {
-  void* base = nullptr;
-  int64_t bytes = 0;
-};
-
-/// The large blocks that were freed last. A caller that drops each result and asks for the next
-/// gets the same pages back, which spares the system zeroing them: that can cost more than the
-/// kernel.
-class SpareBlocks {
- public:
-  // The lock is only ever tried: in the child of a fork, its holder may not exist.
-
-  void* take(int64_t bytes) {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    for (size_t i = lock ? count_ : 0; i-- > 0;) {
-      if (blocks_[i].bytes == bytes) return remove(i).base;
-    }
-    return nullptr;
-  }
-
-  void give(Mapping block) {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock || block.bytes > kMostBytes) return unmap(block);
-    while (count_ == blocks_.size() || bytes_ + block.bytes > kMostBytes) unmap(remove(0));
-    blocks_[count_++] = block;
-    bytes_ += block.bytes;
-  }
-
- private:
-  static constexpr int64_t kMostBytes = int64_t{256} << 20;
-
-  static void unmap(Mapping block) { munmap(block.base, block.bytes); }
-
-  Mapping remove(size_t index) {
-    const Mapping block = blocks_[index];
-    std::shift_left(blocks_.begin() + index, blocks_.begin() + count_--, 1);
-    bytes_ -= block.bytes;
-    return block;
-  }
-
-  std::mutex mutex_;
-  std::array<Mapping, 8> blocks_{};  // The oldest first.
-  size_t count_ = 0;
-  int64_t bytes_ = 0;
-};
-
-constinit SpareBlocks spare_blocks;
-
 /// Only the whole huge pages are asked for, so that a block never costs more than its size.
 std::shared_ptr<std::byte> allocate_large(int64_t bytes) {
   const int64_t mapped = round_up(bytes, kPage) + kHugePage;
-  void* spare = spare_blocks.take(mapped);
+  void* spare = take_spare_block(mapped);
   void* base =
       spare ? spare
             : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -87,7 +38,7 @@ std::shared_ptr<std::byte> allocate_large(int64_t bytes) {
   std::byte* start =
       static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) & (kHugePage - 1));
   if (!spare) madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {start, [base, mapped](std::byte*) { spare_blocks.give({base, mapped}); }};
+  return {start, [base, mapped](std::byte*) { give_spare_block(base, mapped); }};
 }
 
 }  // namespace

@@ -10,9 +10,6 @@
 namespace pippin {
 namespace {
 
-/// Each idle session holds an arena.
-constexpr size_t kMaxIdleSessions = 8;
-
 bool follows_from(const Dim& dim, const Symbols& known) {
   Symbols used;
   dim.collect_symbols(used);
@@ -114,10 +111,13 @@ Executable::Executable(std::string name, ImportedModel model, Targets allowed,
     const Output& output = graph.outputs()[i];
     outputs.push_back(spec_of(output.name, output.value.type(), known, model.output_traits));
   }
-  idle_sessions_.reserve(kMaxIdleSessions);
 }
 
-Executable::~Executable() = default;
+Executable::~Executable() { drop_idle_sessions(); }
+
+void Executable::drop_idle_sessions() const {
+  for (std::atomic<Session*>& slot : idle_sessions_) delete slot.exchange(nullptr);
+}
 
 std::vector<TensorView> Executable::arguments(NamedViews named, const State& state) const {
   return within(name, [&] {
@@ -160,19 +160,18 @@ std::vector<Extents> Executable::output_shapes(std::span<const TensorView> input
   });
 }
 
-// The lock is only ever tried: in the child of a fork, its holder may not exist.
 template <class Body>
 void Executable::with_session(const Body& body) const {
   std::unique_ptr<Session> session;
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && !idle_sessions_.empty()) {
-    session = std::move(idle_sessions_.back());
-    idle_sessions_.pop_back();
+  for (std::atomic<Session*>& slot : idle_sessions_) {
+    if (!session && slot != nullptr) session.reset(slot.exchange(nullptr));
   }
   if (!session) session = std::make_unique<Session>(*this);
   body(*session);
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock && idle_sessions_.size() < kMaxIdleSessions)
-    idle_sessions_.push_back(std::move(session));
+  // Each slot takes the session at hand and gives up its own, so the latest is used first.
+  for (std::atomic<Session*>& slot : idle_sessions_) {
+    if (session) session.reset(slot.exchange(session.release()));
+  }
 }
 
 void Executable::run(std::span<const TensorView> input_views,
@@ -181,8 +180,13 @@ void Executable::run(std::span<const TensorView> input_views,
 }
 
 std::vector<Tensor> Executable::run(std::span<const TensorView> input_views) const {
+  return run_with_some(input_views, {});
+}
+
+std::vector<Tensor> Executable::run_with_some(std::span<const TensorView> input_views,
+                                              const NamedViews& given) const {
   std::vector<Tensor> results;
-  with_session([&](Session& session) { results = session.run(input_views); });
+  with_session([&](Session& session) { results = session.run_with_some(input_views, given); });
   return results;
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,14 +50,21 @@ class Executable {
   /// Runs in a session that no other thread is using, and keeps it for a later call.
   void run(std::span<const TensorView> input_views, std::span<const TensorView> output_views) const;
   std::vector<Tensor> run(std::span<const TensorView> input_views) const;
+  /// See `Session::run_with_some`.
+  std::vector<Tensor> run_with_some(std::span<const TensorView> input_views,
+                                    const NamedViews& given) const;
+
+  /// Frees the sessions that no run is using.
+  void drop_idle_sessions() const;
 
  private:
   template <class Body>
   void with_session(const Body& body) const;
 
   Deployment deployment_;
-  mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Session>> idle_sessions_;
+  // Owned. There are only as many as have run at once. No lock guards them, since in the child of a
+  // fork its holder may not exist.
+  mutable std::array<std::atomic<Session*>, 64> idle_sessions_{};
 };
 
 }  // namespace pippin

@@ -1,28 +1,47 @@
 #include "runtime/interrupt.h"
 
-#include <chrono>
 #include <utility>
 
 namespace pippin {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using Clock = CancelScope::Clock;
 
-/// A poll may have to wait for a lock, such as Python's.
-constexpr std::chrono::milliseconds kInterval{50};
+/// A poll may have to wait for a lock: for Python's, 5 ms.
+constexpr std::chrono::milliseconds kInterval{100};
 
-thread_local void (*current_poll)() = nullptr;
-thread_local Clock::time_point next_poll;
+struct Watch {
+  const CancelScope* scope = nullptr;  // The innermost.
+  void (*poll)() = nullptr;
+  Clock::time_point next_poll{};
+};
+
+constinit thread_local Watch watch;
 
 }  // namespace
 
-InterruptScope::InterruptScope(void (*poll)()) : outer_(std::exchange(current_poll, poll)) {}
-InterruptScope::~InterruptScope() { current_poll = outer_; }
+CancelScope::CancelScope(std::stop_token token, Clock::time_point deadline)
+    : token_(std::move(token)), deadline_(deadline), outer_(std::exchange(watch.scope, this)) {}
+
+CancelScope::~CancelScope() { watch.scope = outer_; }
+
+InterruptScope::InterruptScope(void (*poll)()) : outer_(std::exchange(watch.poll, poll)) {
+  watch.next_poll = Clock::now() + kInterval;
+}
+
+InterruptScope::~InterruptScope() { watch.poll = outer_; }
 
 void check_interrupt() {
-  if (!current_poll || Clock::now() < next_poll) return;
-  current_poll();
-  next_poll = Clock::now() + kInterval;
+  Watch& own = watch;
+  if (!own.scope && !own.poll) return;
+  const Clock::time_point now = Clock::now();
+  for (const CancelScope* scope = own.scope; scope; scope = scope->outer_) {
+    if (scope->token_.stop_requested()) throw Interruption{"the run was cancelled"};
+    if (now >= scope->deadline_) throw Interruption{"the run did not finish by its deadline"};
+  }
+  if (!own.poll || now < own.next_poll) return;
+  own.poll();
+  own.next_poll = Clock::now() + kInterval;
 }
 
 }  // namespace pippin

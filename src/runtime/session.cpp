@@ -6,6 +6,7 @@
 #include "runtime/arguments.h"
 #include "runtime/gpu_memory.h"
 #include "runtime/interpreter.h"
+#include "runtime/interrupt.h"
 
 namespace pippin {
 namespace {
@@ -79,6 +80,8 @@ void Session::execute(const Schedule& schedule, const Arguments& call) {
                     &workspaces_,
                     call.runner != nullptr};
   for (const Step& step : schedule.steps) {
+    // A device with a workspace queues its steps, and must be left to finish with their memory.
+    if (workspaces_.empty() || &step == schedule.steps.data()) check_interrupt();
     try {
       call.runner ? call.runner(step, frame) : step.run(frame);
     } catch (const Error&) {
@@ -110,7 +113,7 @@ void Session::run_in_stages(std::span<const TensorView> inputs, const Destinatio
 
 void Session::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                   const StepRunner& runner) {
-  within(executable_.name, [&] {
+  within_run(executable_.name, [&] {
     if (executable_.program().only_stage()) return run_whole({inputs, outputs, runner});
     check_memory(executable_.program(), {}, outputs);
     run_in_stages(inputs, [&](const Bindings&) { return outputs; }, runner);
@@ -118,18 +121,28 @@ void Session::run(std::span<const TensorView> inputs, std::span<const TensorView
 }
 
 std::vector<Tensor> Session::run(std::span<const TensorView> inputs, const StepRunner& runner) {
+  return run_with_some(inputs, {}, runner);
+}
+
+std::vector<Tensor> Session::run_with_some(std::span<const TensorView> inputs,
+                                           const NamedViews& given, const StepRunner& runner) {
   std::vector<Tensor> results;
   std::vector<TensorView> outputs;
   const auto allocate_outputs = [&](const Bindings& sizes) -> std::span<const TensorView> {
+    const Program& program = executable_.program();
     for (size_t i = 0; i < executable_.outputs.size(); ++i) {
-      const Type& type = executable_.program().graph().outputs()[i].value.type();
-      outputs.push_back(results.emplace_back(
-          new_output(executable_.program(), inputs, type.dtype, evaluate(type.shape, sizes))));
+      const Type& type = program.graph().outputs()[i].value.type();
+      const auto found = given.find(executable_.outputs[i].name);
+      results.push_back(found != given.end()
+                            ? Tensor()
+                            : new_output(program, inputs, type.dtype, evaluate(type.shape, sizes)));
+      outputs.push_back(found != given.end() ? found->second : results.back().view());
     }
+    if (!given.empty()) check_memory(program, {}, outputs);
     outputs.insert(outputs.end(), inputs.end() - std::ssize(executable_.states), inputs.end());
     return outputs;
   };
-  within(executable_.name, [&] {
+  within_run(executable_.name, [&] {
     if (!executable_.program().only_stage()) return run_in_stages(inputs, allocate_outputs, runner);
     run_whole({inputs, allocate_outputs(executable_.checked_sizes(inputs)), runner});
   });

@@ -23,6 +23,9 @@ class Session {
            const StepRunner& runner = nullptr);
   /// Returns new tensors for the outputs, and updates the states where they are.
   std::vector<Tensor> run(std::span<const TensorView> inputs, const StepRunner& runner = nullptr);
+  /// The same, but for the outputs that are `given`, whose tensors in the result are empty.
+  std::vector<Tensor> run_with_some(std::span<const TensorView> inputs, const NamedViews& given,
+                                    const StepRunner& runner = nullptr);
 
  private:
   /// One call of a stage.

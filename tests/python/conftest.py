@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Before any test imports ONNX Runtime.
+
 ROOT = Path(__file__).resolve().parents[2]
 
 settings.register_profile("repeatable", deadline=None, derandomize=True, database=None)
