@@ -16,6 +16,10 @@ Graph drop_marks(const Graph& graph);
 /// dead nodes. No result changes, and no large constant is expanded, widened or moved.
 Graph simplify(Graph graph);
 
+/// Evaluates arithmetic, reductions and concats of large constants, unless the result would take
+/// more memory than they do.
+Graph precompute_weights(const Graph& graph);
+
 /// Recognises what exporters spell out: softmax, the norms, GELU, SiLU, RoPE and attention. It
 /// expects a simplified graph, and never looks through a rounding mark or a cast. What it raises
 /// no longer rounds after each of its ops.

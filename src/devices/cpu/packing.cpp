@@ -4,6 +4,7 @@
 #include "devices/cpu/compressed_strips.h"
 #include "devices/cpu/loops.h"
 #include "ops/ops.h"
+#include "ops/viewed_constant.h"
 
 namespace pippin::cpu {
 namespace {
@@ -97,23 +98,8 @@ void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t mat
 }
 
 std::optional<Literal> constant_weights(Value product) {
-  std::vector<Value> views;
-  Value source = product.operand(1);
-  for (; source->op.is_view() || is_widening(source); source = source.operand(0)) {
-    if (source->op.is_view()) views.push_back(source);
-  }
-  const auto* constant = source.as<Constant>();
-  if (!constant || widened(source.dtype()) != DType::f32) return std::nullopt;
-
-  Literal literal = constant->value;
-  for (auto view = views.rbegin(); view != views.rend(); ++view) {
-    const auto shape = static_extents(view->shape());
-    if (!shape || !(*view)->op.is_fixed() || view->as<Broadcast>()) return std::nullopt;
-    const auto layout = (*view)->op.view({literal.view.shape, literal.view.strides}, *shape, {});
-    if (!layout) return std::nullopt;
-    literal.view = view_at(literal.view, *layout);
-  }
-  return literal;
+  const Value weights = product.operand(1);
+  return widened(weights.dtype()) == DType::f32 ? viewed_constant(weights) : std::nullopt;
 }
 
 PackPlan plan_strips(const Machine& machine, Value node) {
