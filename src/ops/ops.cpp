@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "ops/append.h"
 #include "ops/control.h"
 #include "ops/dequantize.h"
 #include "ops/indexing.h"
@@ -19,7 +20,7 @@ std::span<const Op> all_ops() {
         Reduce{},    MatMul{},    Conv{},      Pool{},       Softmax{}, RmsNorm{},   LayerNorm{},
         Attention{}, Rope{},      FlatIndex{}, Scatter{},    ArgSort{}, CumSum{},    Suppress{},
         FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{}, Overwrite{}, Measure{},
-        If{},        While{},     Result{},
+        If{},        While{},     Result{},    Append{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/append.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/overwrite.h"
@@ -33,7 +34,9 @@ Value root_of(Value value) {
 }
 
 /// Whether the result is the first operand, with some of its elements changed.
-bool replaces_elements(Value node) { return node.as<Overwrite>() || node.as<Scatter>(); }
+bool replaces_elements(Value node) {
+  return node.as<Overwrite>() || node.as<Scatter>() || node.as<Append>();
+}
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include "base/processor.h"
 #include "devices/cpu/bottleneck.h"
 #include "devices/cpu/kernel_list.h"
+#include "ops/append.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 
@@ -76,7 +77,7 @@ class CpuDevice final : public Device {
   /// program with their neighbours.
   bool supports(Value node) const override {
     const bool has_kernel = (node.as<Attention>() || node.as<Pool>()) && node.dtype() == DType::f32;
-    return has_kernel || !node->op.is_composite();
+    return has_kernel || node.as<Append>() || !node->op.is_composite();
   }
 
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {

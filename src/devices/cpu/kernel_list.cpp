@@ -1,9 +1,11 @@
 #include "devices/cpu/kernel_list.h"
 
+#include "devices/cpu/append.h"
 #include "devices/cpu/bottleneck.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/depthwise.h"
 #include "devices/cpu/winograd.h"
+#include "ops/append.h"
 #include "ops/indexing.h"
 #include "ops/ops.h"
 #include "ops/ordering.h"
@@ -66,6 +68,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"gather", alone<is_a<Gather>>, bind_gather},
     {"flat_index", alone<is_a<FlatIndex>>, bind_flat_index},
     {"scatter", alone<is_a<Scatter>>, bind_scatter},
+    {"append", alone<is_a<Append>>, bind_append},
     {"argsort", alone<is_a<ArgSort>>, bind_argsort},
     {"cumsum", alone<is_a<CumSum>>, bind_cumsum},
     {"suppress", alone<is_a<Suppress>>, bind_suppress},

@@ -1,5 +1,6 @@
 #include "import/onnx/importer.h"
 
+#include "import/onnx/microsoft.h"
 #include "import/onnx/op_reader.h"
 
 namespace pippin::importer::onnx {
@@ -9,10 +10,19 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{attention_rules(),    control_rules(),   elementwise_rules(),
-                                   image_rules(),        index_rules(),     layer_rules(),
-                                   quantization_rules(), recurrent_rules(), sliding_rules(),
-                                   tensor_rules()};
+  static const OpTable<Rule> table{attention_rules(),
+                                   control_rules(),
+                                   elementwise_rules(),
+                                   image_rules(),
+                                   index_rules(),
+                                   layer_rules(),
+                                   quantization_rules(),
+                                   recurrent_rules(),
+                                   sliding_rules(),
+                                   tensor_rules(),
+                                   microsoft_attention_rules(),
+                                   microsoft_layer_rules(),
+                                   microsoft_low_bit_rules()};
   return table;
 }
 
