@@ -43,7 +43,8 @@ class PIPPIN_API Function {
  public:
   using Body = std::function<std::vector<Array>(const std::vector<Array>&)>;
 
-  /// Of the options, `devices` and `threads` apply. Each op always rounds to its own type.
+  /// Of the options, `function` and `precision` don't apply: each op rounds to its own type. With
+  /// `borrow_weights`, the views that the body captures must stay valid and unchanged.
   explicit Function(Body body, const Options& options = {});
 
   /// Returns new tensors.

@@ -72,11 +72,21 @@ def is_static(value: object) -> bool:
 
 @overload
 def compile(
-    function: Callable[..., Any], /, *, devices: str | None = None, threads: int | None = None
+    function: Callable[..., Any],
+    /,
+    *,
+    devices: str | None = None,
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+    borrow_weights: bool = False,
 ) -> Function: ...
 @overload
 def compile(
-    *, devices: str | None = None, threads: int | None = None
+    *,
+    devices: str | None = None,
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+    borrow_weights: bool = False,
 ) -> Callable[[Callable[..., Any]], Function]: ...
 def compile(
     function: Callable[..., Any] | None = None,
@@ -84,6 +94,8 @@ def compile(
     *,
     devices: str | None = None,
     threads: int | None = None,
+    memory_limit: int | str | None = None,
+    borrow_weights: bool = False,
 ) -> Function | Callable[[Callable[..., Any]], Function]:
     """Makes a function of arrays run as fused kernels. Also a decorator, with or without options.
 
@@ -95,8 +107,18 @@ def compile(
     Args:
         devices: as for `load`.
         threads: by default, one for each physical core that this process may use.
+        memory_limit: as for `load`.
+        borrow_weights: read large captured arrays where they lie, which is slower than packed
+            copies. The function keeps them alive, and they must not change.
     """
-    options = make_options(devices=devices, precision=None, threads=threads, function=None)
+    options = make_options(
+        devices=devices,
+        precision=None,
+        threads=threads,
+        function=None,
+        memory_limit=memory_limit,
+        borrow_weights=borrow_weights,
+    )
     _core.TraceCache(options)  # Reports a bad option now, and not at the first call.
 
     def decorate(function: Callable[..., Any]) -> Function:

@@ -17,6 +17,8 @@ def run_script(package: str, replaced: str, overridden: str, enable: Callable[..
     parser.add_argument("--devices", help=f"overrides each model's {overridden}")
     parser.add_argument("--precision", help="as for pippin.load")
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--memory-limit", help="bytes, or a size such as 512M")
+    parser.add_argument("--borrow-weights", action="store_true", help="keep no packed copies")
     parser.add_argument("command", nargs=argparse.PARSER, metavar="SCRIPT.py")
     args = parser.parse_args()
 
@@ -24,7 +26,13 @@ def run_script(package: str, replaced: str, overridden: str, enable: Callable[..
     if not os.path.exists(script):
         parser.error(f"{script} does not exist")
     try:
-        enable(devices=args.devices, precision=args.precision, threads=args.threads)
+        enable(
+            devices=args.devices,
+            precision=args.precision,
+            threads=args.threads,
+            memory_limit=args.memory_limit,
+            borrow_weights=args.borrow_weights,
+        )
     except Error as error:
         parser.error(str(error))
     sys.argv = args.command

@@ -179,6 +179,12 @@ class Model:
         )
 
 
+def _load_onnx(content: NDArray[np.uint8], given: dict[str, Any]) -> Model:
+    """The means to load it again also keep alive the bytes that it may borrow."""
+    compiled = _core.load_onnx(content, make_options(**given))
+    return Model(compiled, partial(_load_onnx, content, given))
+
+
 def load(
     model: str | os.PathLike[str] | bytes,
     *,
@@ -187,6 +193,8 @@ def load(
     threads: int | None = None,
     function: str | None = None,
     pins: Mapping[str, str] | None = None,
+    memory_limit: int | str | None = None,
+    borrow_weights: bool = False,
 ) -> Model:
     """Loads and compiles a Core ML package or an ONNX file, or the bytes of an ONNX model.
 
@@ -201,6 +209,10 @@ def load(
         function: which function of a multifunction package.
         pins: a device for the ops whose name or type matches a pattern, in which `*` stands for
             any text. The first that matches counts.
+        memory_limit: the most that a run may take for activations and scratch on the CPU, in bytes
+            or as a size such as "512M".
+        borrow_weights: read the weights where they lie, in the file or the bytes, which is slower
+            than packed copies. The model keeps the bytes alive, and they must not change.
     """
     given: dict[str, Any] = {
         "devices": devices,
@@ -208,14 +220,15 @@ def load(
         "threads": threads,
         "function": function,
         "pins": dict(pins) if isinstance(pins, Mapping) else pins,
+        "memory_limit": memory_limit,
+        "borrow_weights": borrow_weights,
     }
-    options = make_options(**given)
     if isinstance(model, str | os.PathLike):
-        compiled = _core.load_file(os.fsencode(model), options)
+        compiled = _core.load_file(os.fsencode(model), make_options(**given))
         return Model(compiled, partial(load, Path(os.fsdecode(model)).absolute(), **given))
     if isinstance(model, bytes | bytearray | memoryview):
-        content = bytes(model)
-        return Model(_core.load_onnx(content, options), partial(load, content, **given))
+        is_borrowed = borrow_weights and memoryview(model).c_contiguous
+        return _load_onnx(np.frombuffer(model if is_borrowed else bytes(model), np.uint8), given)
     raise Error(
         f"a model must be a path or ONNX bytes, but is of type {type(model).__name__}\n"
         "hint: for an onnx.ModelProto, pass model.SerializeToString()"

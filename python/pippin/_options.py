@@ -16,6 +16,8 @@ def make_options(
     threads: int | None,
     function: str | None,
     pins: Mapping[str, str] | None = None,
+    memory_limit: int | str | None = None,
+    borrow_weights: bool = False,
 ) -> _core.Options:
     """Checks the options' types, and leaves their values to the runtime. `None` is the default."""
     for name, value in ("devices", devices), ("precision", precision), ("function", function):
@@ -26,6 +28,14 @@ def make_options(
     pins = {} if pins is None else pins
     if not (isinstance(pins, Mapping) and all(isinstance(s, str) for s in (*pins, *pins.values()))):
         raise Error(f"pins must map patterns to devices, not {pins!r}")
+    if not isinstance(borrow_weights, bool):
+        raise Error(f"borrow_weights must be True or False, not {borrow_weights!r}")
     return _core.Options(
-        devices or "", precision or "", int(threads or 0), function or "", list(pins.items())
+        devices or "",
+        precision or "",
+        int(threads or 0),
+        function or "",
+        list(pins.items()),
+        "0" if memory_limit is None else str(memory_limit),
+        borrow_weights,
     )

@@ -9,6 +9,7 @@
 
 #include <utility>
 
+#include "api/options.h"
 #include "arrays.h"
 #include "base/error.h"
 #include "bindings.h"
@@ -140,8 +141,11 @@ std::optional<std::vector<std::string>> labels(const Model& model) {
 /// An empty string, or no threads, leaves an option to its default.
 Options make_options(const std::string& devices, const std::string& precision, int threads,
                      const std::string& function,
-                     const std::vector<std::pair<std::string, std::string>>& pins) {
+                     const std::vector<std::pair<std::string, std::string>>& pins,
+                     const std::string& memory_limit, bool borrow_weights) {
   Options options{.devices = devices, .threads = threads, .function = function};
+  options.memory_limit = within("memory_limit", [&] { return parse_bytes(memory_limit); });
+  options.borrow_weights = borrow_weights;
   for (const auto& [pattern, device] : pins) options.pins.push_back({pattern, device});
   if (!precision.empty()) options.precision = parse_precision(precision);
   return options;
@@ -154,8 +158,9 @@ Model load_file(const nb::bytes& path, const Options& options) {
   return without_gil([&] { return load(std::filesystem::path(name), options); });
 }
 
-Model load_onnx(const nb::bytes& onnx, const Options& options) {
-  const std::span bytes(static_cast<const std::byte*>(onnx.data()), onnx.size());
+/// If the model borrows the bytes, it is for the caller to keep them alive.
+Model load_onnx(const nb::ndarray<const uint8_t, nb::c_contig>& onnx, const Options& options) {
+  const auto bytes = std::as_bytes(std::span(onnx.data(), onnx.size()));
   return without_gil([&] { return load(bytes, options); });
 }
 

@@ -94,7 +94,10 @@ Array lift(nb::handle object) {
   if (PyBool_Check(object.ptr())) return object.is(Py_True);
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   if (PyLong_CheckExact(object.ptr())) return nb::cast<int64_t>(object);
-  return Array(within("a constant", [&] { return BorrowedArray::for_reading(object); }).view());
+  const auto array = within("a constant", [&] { return BorrowedArray::for_reading(object); });
+  if (Trace& trace = Trace::current(); trace.borrows(array.view()))
+    trace.lenders.emplace_back(array);
+  return Array(array.view());
 }
 
 void bind_each(nb::module_& ops, const auto& table, const auto&... arguments) {

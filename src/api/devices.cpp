@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "api/external_device.h"
-#include "devices/cpu/cpu_device.h"
 #include "devices/cpu/kernel_set.h"
 #include "devices/cuda/cuda_device.h"
 #include "devices/opencl/opencl_device.h"
@@ -98,7 +97,8 @@ std::vector<std::string> built_in_names() {
 
 class Chooser {
  public:
-  Chooser(int threads, Precision precision) : threads_(threads), precision_(precision) {}
+  Chooser(int threads, Precision precision, const CpuOptions& cpu_options = {})
+      : threads_(threads), precision_(precision), cpu_options_(cpu_options) {}
 
   Targets choose(std::string_view devices, std::span<const Pin> pins) {
     if (devices == "auto") {
@@ -113,10 +113,19 @@ class Chooser {
     const size_t listed = targets_.devices.size();
     for (const Pin& pin : pins) targets_.pins.push_back({pin.pattern, add(pin.device)});
     targets_.reserved = targets_.devices.size() - listed;
+    if (cpu_options_.memory_limit > 0 || cpu_options_.borrow_weights) measure_on_a_plain_cpu();
     return std::move(targets_);
   }
 
  private:
+  /// Rates are kept for other models, so this one's options must not colour them.
+  void measure_on_a_plain_cpu() {
+    const std::shared_ptr<const Device> plain = make_cpu_device(cpu::best_kernels(), threads_);
+    targets_.rate = [plain](const Device& device, Unit unit, bool is_narrow) {
+      return measured_rate(device.name() == plain->name() ? *plain : device, unit, is_narrow);
+    };
+  }
+
   void add_list(std::string_view list) {
     for (size_t start = 0; start <= list.size();) {
       const std::string_view name = list.substr(start, list.find(',', start) - start);
@@ -165,7 +174,7 @@ class Chooser {
   }
 
   std::unique_ptr<Device> make(std::string_view name) const {
-    if (name == "cpu") return make_cpu_device(cpu::best_kernels(), threads_);
+    if (name == "cpu") return make_cpu_device(cpu::best_kernels(), threads_, cpu_options_);
     if (name == "reference") return make_reference_device();
     for (const GpuApi& api : kGpuApis) {
       if (name.substr(0, name.find(':')) == api.name) return make_gpu(api, name);
@@ -189,6 +198,7 @@ class Chooser {
 
   int threads_;
   Precision precision_;
+  CpuOptions cpu_options_;
   Targets targets_;
 };
 
@@ -224,8 +234,8 @@ std::vector<DeviceListing> list_devices(int threads) {
 }
 
 Targets choose_targets(std::string_view devices, std::span<const Pin> pins, int threads,
-                       Precision precision) {
-  return Chooser(threads, precision).choose(devices, pins);
+                       Precision precision, const CpuOptions& cpu_options) {
+  return Chooser(threads, precision, cpu_options).choose(devices, pins);
 }
 
 void experimental::register_device(std::shared_ptr<const Device> device) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "devices/cpu/cpu_device.h"
 #include "runtime/targets.h"
 
 namespace pippin {
@@ -29,6 +30,6 @@ std::vector<DeviceListing> list_devices(int threads);
 /// What the options `devices` and `pins` stand for. Throws if they name a device that is absent.
 /// It opens only the GPUs that they name, and under "auto" loads no other driver.
 Targets choose_targets(std::string_view devices, std::span<const Pin> pins, int threads,
-                       Precision precision);
+                       Precision precision, const CpuOptions& cpu_options = {});
 
 }  // namespace pippin

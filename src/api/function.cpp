@@ -130,12 +130,13 @@ std::shared_ptr<const CompiledTrace> TraceCache::find(const TracedCall& call,
     }
   }
 
+  const bool borrows = settings_.borrows_weights;
   try {
-    if (!wanted.trace) wanted.trace = Trace::of(body, call, /*symbolic=*/true);
+    if (!wanted.trace) wanted.trace = Trace::of(body, call, /*symbolic=*/true, borrows);
     compile(wanted, call);
   } catch (const std::exception& error) {
     if (!is_too_complex(error)) throw;
-    wanted = {.trace = Trace::of(body, call, /*symbolic=*/false),
+    wanted = {.trace = Trace::of(body, call, /*symbolic=*/false, borrows),
               .is_one = wanted.is_one,
               .gpu = wanted.gpu};
     compile(wanted, call);

@@ -110,7 +110,8 @@ Model load(const std::filesystem::path& path, const Options& options) {
 Model load(std::span<const std::byte> onnx, const Options& options) {
   return load_with("", options, [&] {
     check(options.function.empty(), "only a Core ML package has functions to choose from");
-    return import_model(Storage::copy(onnx));
+    const Tensor borrowed(DType::u8, {std::ssize(onnx)}, onnx.data(), nullptr);
+    return import_model(options.borrow_weights ? Storage::hold(borrowed) : Storage::copy(onnx));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "api/options.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
 
 #include "api/devices.h"
@@ -19,6 +20,12 @@ std::string devices_of(const Options& options) {
   const std::string_view setting =
       options.devices.empty() ? environment("PIPPIN_DEVICES") : options.devices;
   return std::string(setting.empty() ? "auto" : setting);
+}
+
+CpuOptions cpu_options_of(const Options& options) {
+  check(options.memory_limit >= 0,
+        "memory_limit is {}, but must be a count of bytes, or 0 for none", options.memory_limit);
+  return {options.memory_limit, options.borrow_weights};
 }
 
 }  // namespace
@@ -43,6 +50,17 @@ int thread_count(int requested) {
   return requested == 0 ? default_thread_count() : requested;
 }
 
+int64_t parse_bytes(std::string_view size) {
+  constexpr std::array<std::string_view, 4> kUnits = {"", "K", "M", "G"};
+  double number = -1;
+  const char* end = std::from_chars(size.begin(), size.end(), number, std::chars_format::fixed).ptr;
+  const auto unit = std::ranges::find(kUnits, std::string_view(end, size.end()));
+  const double bytes = std::ldexp(number, 10 * static_cast<int>(unit - kUnits.begin()));
+  check(unit != kUnits.end() && (bytes == 0 || (bytes >= 1 && bytes < 0x1p63)),
+        "expected a count of bytes, or a size such as 64K, 512M or 1.5G, but found \"{}\"", size);
+  return static_cast<int64_t>(bytes);
+}
+
 Precision parse_precision(std::string_view name) {
   if (name == "auto") return Precision::automatic;
   if (name == "f32") return Precision::f32;
@@ -52,9 +70,10 @@ Precision parse_precision(std::string_view name) {
 
 Settings::Settings(const Options& options)
     : devices(devices_of(options)),
+      borrows_weights(options.borrow_weights),
       compile{precision_of(options)},
       targets(choose_targets(devices, options.pins, thread_count(options.threads),
-                             compile.precision)) {}
+                             compile.precision, cpu_options_of(options))) {}
 
 std::string_view isa() { return cpu::best_kernels().name; }
 

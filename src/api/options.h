@@ -12,6 +12,7 @@ struct Settings {
   explicit Settings(const Options& options);
 
   std::string devices;
+  bool borrows_weights;
   CompileOptions compile;
   Targets targets;
 };
@@ -19,5 +20,7 @@ struct Settings {
 Precision precision_of(const Options& options);
 /// 0 stands for the default.
 int thread_count(int requested);
+/// Reads a count of bytes, or a number with K, M or G for a power of 1,024, such as "1.5G".
+int64_t parse_bytes(std::string_view size);
 
 }  // namespace pippin

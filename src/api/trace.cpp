@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/elementwise.h"
+#include "runtime/borrowing.h"
 
 namespace pippin {
 namespace {
@@ -82,6 +83,12 @@ bool same_elements(const TensorView& a, const TensorView& b) {
           std::memcmp(a.data, b.data, a.element_count() * size_of(a.dtype)) == 0);
 }
 
+Literal borrowed(const TensorView& view) {
+  const Range elements = reach(view.shape, view.strides);
+  const TensorView all = view_at(view, {{elements.size()}, {1}, elements.begin});
+  return {Storage::hold(Tensor(all, nullptr)), view};
+}
+
 }  // namespace
 
 TracedCall::TracedCall(std::span<const Argument> arguments) : arguments(arguments) {
@@ -94,10 +101,11 @@ TracedCall::TracedCall(std::span<const Argument> arguments) : arguments(argument
 }
 
 std::shared_ptr<const Trace> Trace::of(const Function::Body& body, const TracedCall& call,
-                                       bool symbolic) {
+                                       bool symbolic, bool borrows) {
   const auto trace = std::make_shared<Trace>();
   const Scoped<Trace*> as_current(running, trace.get());
   const Scoped<const TracedCall*> during_call(trace->call_, &call);
+  trace->borrows_ = borrows;
   Graph& graph = trace->graph_;
 
   size_t symbols = 0;
@@ -172,11 +180,17 @@ Array Trace::number(const Dim& formula) {
   return number(value);
 }
 
+// What an op makes for its own use is gone when it returns.
+bool Trace::borrows(const TensorView& elements) const {
+  return borrows_ && !in_op_ && elements.element_count() > kMostUnborrowedElements;
+}
+
 // A weight that a loop uses many times is copied once, unless it has changed in between.
 Array Trace::constant(const TensorView& elements) {
   check(elements.data || elements.element_count() == 0, "a constant is a null pointer");
   if (elements.memory != Memory::host)
     throw Error("a constant is in a GPU's memory", "pass it to the function as an argument");
+  if (borrows(elements)) return array(widen(graph_.constant(borrowed(elements))), elements.dtype);
   Value& value = constants_[elements.data];
   if (!value || !same_elements(value.as<Constant>()->value.view, elements)) {
     value = graph_.constant(Tensor::copy_of(elements));

@@ -29,9 +29,10 @@ struct TracedCall {
 /// bool, i64 or f64 value, and as a formula for as long as it depends only on sizes.
 class Trace : public std::enable_shared_from_this<Trace> {
  public:
-  /// Without `symbolic`, the trace holds only for the sizes of this call.
+  /// Without `symbolic`, the trace holds only for the sizes of this call. If it `borrows`, it
+  /// refers to the large arrays that the function captures, and otherwise has copies of them.
   static std::shared_ptr<const Trace> of(const Function::Body& body, const TracedCall& call,
-                                         bool symbolic);
+                                         bool symbolic, bool borrows);
 
   /// Whether the graph computes what the function would for `call`. It doesn't for sizes that some
   /// op rejects: tracing again reports those, from the user's own line.
@@ -41,6 +42,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   /// For a front end to note how the results were nested.
   std::any nesting;
+  /// For a front end to keep alive what the trace borrows.
+  std::vector<std::any> lenders;
 
   // The rest is for the array functions, while the function runs.
 
@@ -55,6 +58,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   Array number(Value value) const;
   Array number(const Dim& formula);
   Array constant(const TensorView& elements);
+  /// Whether `constant` would refer to these elements rather than copy them.
+  bool borrows(const TensorView& elements) const;
 
   /// Runs `build`, whose nodes make up one op called `name`. An error, or a requirement that this
   /// call doesn't meet, is reported with that name and the operands' actual shapes.
@@ -91,6 +96,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   // Only while the function runs.
   const TracedCall* call_ = nullptr;
+  bool borrows_ = false;
   bool in_op_ = false;
   std::map<std::string, Value> formulas_;
   std::map<const void*, Value> constants_;  // By the address that each was copied from.

@@ -8,6 +8,7 @@
 #include <iostream>
 #include <memory>
 
+#include "api/options.h"
 #include "tools/reports.h"
 
 namespace pippin {
@@ -32,6 +33,8 @@ void print_report_of(CLI::App& command, Job job) {
     const auto report = job();
     std::cout << (*json ? as_json(report) : as_text(report)) << std::flush;
     check(std::cout.good(), "standard output cannot be written");
+    if constexpr (requires { report.passed(); })
+      check(report.passed(), "the result differs from the reference");
   });
 }
 
@@ -88,14 +91,26 @@ void add_precision(CLI::App& command, Options& options) {
              [&options](const std::string& name) { options.precision = parse_precision(name); });
 }
 
+void add_threads(CLI::App& command, int& threads) {
+  add_option(command, "--threads", "COUNT", "By default, one for each physical core",
+             set_count(threads, 0));
+}
+
+void add_runs(CLI::App& command, int& runs) {
+  add_option(command, "--runs", "COUNT", "By default, about a second's worth", set_count(runs, 1));
+}
+
 void add_compile_options(CLI::App& command, Options& options) {
   repeatable(
       add_option(command, "--pin", "PATTERN=DEVICE",
                  "Run there the ops whose name or type matches; * is any text",
                  [&options](const std::string& word) { options.pins.push_back(parse_pin(word)); }));
   add_precision(command, options);
-  add_option(command, "--threads", "COUNT", "By default, one for each physical core",
-             set_count(options.threads, 0));
+  add_threads(command, options.threads);
+  add_option(command, "--memory-limit", "SIZE", "For activations and scratch: bytes, or as in 512M",
+             [&options](const std::string& size) { options.memory_limit = parse_bytes(size); });
+  command.add_flag("--borrow-weights", options.borrow_weights,
+                   "Read the weights from the file in each run, and keep no packed copies");
 }
 
 void add_inputs(CLI::App& command, std::vector<std::string>& inputs) {
@@ -136,8 +151,7 @@ void add_timing(CLI::App& command, TimingRequest& request) {
   repeatable(add_option(
       command, "--shape", "[NAME=]1x128", "The shape of a dynamic input",
       [&request](const std::string& word) { request.shapes.push_back(parse_shape(word)); }));
-  add_option(command, "--runs", "COUNT", "By default, about a second's worth",
-             set_count(request.runs, 1));
+  add_runs(command, request.runs);
   add_compile_options(command, request.options);
 }
 
@@ -183,6 +197,15 @@ void add_kernels(CLI::App& app) {
   print_report_of(command, [=] { return kernel_sources(*model, *dialect, *options); });
 }
 
+void add_replay(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("replay", "Check and time one layer from a log line");
+  const auto request = std::make_shared<ReplayRequest>();
+  add_option(command, "LINE", "", "As PIPPIN_LOG=layers prints it", set(request->line))->required();
+  add_runs(command, request->runs);
+  add_threads(command, request->threads);
+  print_report_of(command, [request] { return replay(*request); });
+}
+
 void add_devices(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("devices", "List the devices, and why any is absent");
   print_report_of(command, [] { return DeviceReport(); });
@@ -210,6 +233,7 @@ int run_command_line(int argc, char** argv) {
   add_plan(app);
   add_profile(app);
   add_kernels(app);
+  add_replay(app);
   add_devices(app);
   try {
     app.parse(argc, argv);

@@ -66,10 +66,16 @@ Type Conv::infer(const Typing& in) const {
 void Conv::evaluate(const Evaluation& e) const {
   const Extents& x_shape = e.operands[0].shape;
   const Extents& w_shape = e.operands[1].shape;
-  const std::vector<double> x = elements_of<double>(e.operands[0]);
-  const std::vector<double> w = elements_of<double>(e.operands[1]);
-  const Extents x_strides = dense_strides(x_shape);
-  const Extents w_strides = dense_strides(w_shape);
+  Axes order = all_axes(x_shape.size());  // Channels last, since the inner loop runs along them.
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  const auto reordered = [&](const TensorView& view) {
+    return elements_of<double>(
+        {view.data, view.dtype, permuted(view.shape, order), permuted(view.strides, order)});
+  };
+  const std::vector<double> x = reordered(e.operands[0]);
+  const std::vector<double> w = reordered(e.operands[1]);
+  const Extents x_strides = dense_strides(x_shape, order);
+  const Extents w_strides = dense_strides(w_shape, order);
   const Extents before = pippin::evaluate(sliding.before, e.bindings);
   const Extents window = spatial(w_shape);
 
@@ -89,7 +95,7 @@ void Conv::evaluate(const Evaluation& e) const {
         w_at += tap[a] * w_strides[a + 2];
       }
       for (int64_t c = 0; c < w_shape[1]; ++c) {
-        sum += (inside ? x[x_at + c * x_strides[1]] : 0) * w[w_at + c * w_strides[1]];
+        sum += (inside ? x[x_at + c] : 0) * w[w_at + c];
       }
     });
     write_as(e.result.dtype, e.result.data, next++, sum);

@@ -7,6 +7,7 @@
 #include "runtime/gpu_memory.h"
 #include "runtime/interpreter.h"
 #include "runtime/interrupt.h"
+#include "runtime/memory_watch.h"
 
 namespace pippin {
 namespace {
@@ -66,6 +67,7 @@ const Schedule& Session::schedule_for(const Program::Stage& stage, const Argumen
 
 void Session::execute(const Schedule& schedule, const Arguments& call) {
   const int64_t needed = checked_add(schedule.arena_bytes, schedule.scratch_bytes);
+  MemoryWatch::note(needed);
   if (needed > memory_bytes_) {
     memory_.reset();
     memory_bytes_ = 0;

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "runtime/memory_watch.h"
 #include "tools/statistics.h"
 
 namespace pippin {
@@ -17,9 +18,11 @@ std::string devices_in_effect(const std::string& asked) {
 
 std::vector<Tensor> time_first_run(const Model& model, const NamedViews& inputs, State& state,
                                    Trial& trial) {
+  MemoryWatch memory;
   const Stopwatch watch;
   std::vector<Tensor> outputs = model.run(inputs, state);
   trial.first_ms = watch.ms();
+  trial.memory_bytes = memory.most_bytes();
   trial.finite = std::ranges::all_of(
       outputs, [](const Tensor& output) { return statistics_of(output).not_finite == 0; });
   return outputs;

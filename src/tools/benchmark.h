@@ -27,6 +27,8 @@ struct Trial {
   bool finite = true;
   /// Whether the last run gave the bits of the first. A GPU replays all runs but the first.
   bool repeatable = true;
+  /// What a run takes on the CPU for activations and scratch, which `memory_limit` caps.
+  int64_t memory_bytes = 0;
 };
 
 struct BenchmarkReport {

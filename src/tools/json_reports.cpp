@@ -79,7 +79,8 @@ Json trial_json(const Trial& trial) {
           {"samples_ms", trial.samples_ms},
           {"median_ms", trial.median_ms},
           {"finite", trial.finite},
-          {"repeatable", trial.repeatable}};
+          {"repeatable", trial.repeatable},
+          {"memory_bytes", trial.memory_bytes}};
 }
 
 Json measurement_json(const Measurement& measured, Json row = Json::object()) {
@@ -162,6 +163,20 @@ std::string as_json(const KernelSources& report) {
   };
   return dump(
       {{"package", report.model.string()}, {"sources", array_of(report.sources, source_json)}});
+}
+
+std::string as_json(const Replay& report) {
+  return dump({{"isa", report.isa},
+               {"logged_kernel", or_null(report.logged_kernel)},
+               {"kernels", report.kernels},
+               {"steps", report.steps},
+               {"error", report.error},
+               {"tolerance", report.tolerance},
+               {"passed", report.passed()},
+               {"samples_ms", report.samples_ms},
+               {"median_ms", report.median_ms},
+               {"gflops_per_s", report.gflops_per_s},
+               {"gb_per_s", report.gb_per_s}});
 }
 
 std::string as_trace(const Profile& profile) {

@@ -10,6 +10,7 @@
 #include "tools/kernel_sources.h"
 #include "tools/planning.h"
 #include "tools/profile.h"
+#include "tools/replay.h"
 #include "tools/run.h"
 
 namespace pippin {
@@ -21,6 +22,7 @@ std::string as_text(const Profile& profile);
 std::string as_text(const PlanReport& report);
 std::string as_text(const DeviceReport& report);
 std::string as_text(const KernelSources& report);
+std::string as_text(const Replay& report);
 
 /// A number that isn't finite becomes null.
 std::string as_json(const RunReport& report);
@@ -30,6 +32,7 @@ std::string as_json(const Profile& profile);
 std::string as_json(const PlanReport& report);
 std::string as_json(const DeviceReport& report);
 std::string as_json(const KernelSources& report);
+std::string as_json(const Replay& report);
 
 /// The last run, in the Trace Event format that Perfetto opens.
 std::string as_trace(const Profile& profile);

@@ -122,8 +122,8 @@ std::string as_text(const Inspection& inspection) {
 std::string as_text(const BenchmarkReport& report) {
   Table inputs("<<");
   for (const auto& [name, shape] : report.input_shapes) inputs.add({name, to_string(shape)});
-  Table trials("<>>>>><<");
-  trials.add({"devices", "load", "first run", "median", "fastest", "runs", "ran on"});
+  Table trials("<>>>>>><<");
+  trials.add({"devices", "load", "first run", "median", "fastest", "runs", "memory", "ran on"});
   std::string notes;
   for (const Trial& trial : report.trials) {
     std::set<std::string> used;
@@ -133,8 +133,8 @@ std::string as_text(const BenchmarkReport& report) {
     notes += notes_text(trial.plan);
     trials.add({trial.devices, milliseconds(trial.load_s * 1000), milliseconds(trial.first_ms),
                 milliseconds(trial.median_ms), milliseconds(std::ranges::min(trial.samples_ms)),
-                std::to_string(trial.samples_ms.size()), joined(used),
-                trial.finite ? "" : "outputs not finite"});
+                std::to_string(trial.samples_ms.size()), byte_size(trial.memory_bytes),
+                joined(used), trial.finite ? "" : "outputs not finite"});
   }
   return text("{} ({})\n", report.model.string(), report.isa) + section("Inputs", inputs) +
          section("Trials", trials) + notes;
@@ -190,6 +190,21 @@ std::string as_text(const DeviceReport& report) {
     const std::string memory = traits.memory_bytes > 0 ? ", " + byte_size(traits.memory_bytes) : "";
     table.add({name, is_present ? traits.description + memory : "absent", remark});
   }
+  return table.lines();
+}
+
+std::string as_text(const Replay& report) {
+  const bool is_as_logged =
+      report.logged_kernel.empty() || report.kernels == std::vector{report.logged_kernel};
+  Table table("<<");
+  table.add({"kernel", text("{} ({}){}", joined(report.kernels), report.isa,
+                            is_as_logged ? "" : ", though the line has " + report.logged_kernel)});
+  table.add({"steps", joined(report.steps)});
+  table.add({"error", text("{:.2g}, {} the tolerance of {}", report.error,
+                           report.passed() ? "within" : "beyond", report.tolerance)});
+  table.add({"time", text("{}, the median of {} runs", milliseconds(report.median_ms),
+                          report.samples_ms.size())});
+  table.add({"rate", text("{:.1f} GFLOP/s, {:.1f} GB/s", report.gflops_per_s, report.gb_per_s)});
   return table.lines();
 }
 

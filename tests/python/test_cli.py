@@ -157,7 +157,7 @@ class TestBench:
         for trial, device in zip(report["trials"], ["cpu", "reference"], strict=True):
             assert list(trial) == [
                 *("compute_units", "load_compile_s", "placement", "first_predict_ms"),
-                *("samples_ms", "median_ms", "finite", "repeatable"),
+                *("samples_ms", "median_ms", "finite", "repeatable", "memory_bytes"),
             ]
             assert len(trial["samples_ms"]) == 4
             assert trial["median_ms"] == statistics.median(trial["samples_ms"])

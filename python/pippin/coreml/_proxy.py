@@ -26,6 +26,8 @@ class Settings:
     devices: str | None = None
     precision: str | None = None
     threads: int | None = None
+    memory_limit: int | str | None = None
+    borrow_weights: bool = False
 
     def load(self, path: str | Path, compute_units: str = "ALL", function: str = "") -> Model:
         return load(
@@ -34,6 +36,8 @@ class Settings:
             precision=self.precision,
             threads=self.threads,
             function=function,
+            memory_limit=self.memory_limit,
+            borrow_weights=self.borrow_weights,
         )
 
 

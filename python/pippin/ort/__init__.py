@@ -63,15 +63,29 @@ __version__ = "1.32.0"
 
 
 def enable(
-    *, devices: str | None = None, precision: str | None = None, threads: int | None = None
+    *,
+    devices: str | None = None,
+    precision: str | None = None,
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+    borrow_weights: bool = False,
 ) -> None:
     """Makes `import onnxruntime` give these names, in this process, whether or not it is installed.
 
     The options are those of `pippin.load`, and hold for the sessions that are made from now on.
     `devices` overrides a session's providers, and `threads` its `intra_op_num_threads`.
     """
-    make_options(devices=devices, precision=precision, threads=threads, function=None)
-    _providers.settings = _providers.Settings(devices, precision, threads)
+    make_options(
+        devices=devices,
+        precision=precision,
+        threads=threads,
+        function=None,
+        memory_limit=memory_limit,
+        borrow_weights=borrow_weights,
+    )
+    _providers.settings = _providers.Settings(
+        devices, precision, threads, memory_limit, borrow_weights
+    )
     names = {name: globals()[name] for name in __all__ if name != "enable"}
     _install.install(names, __version__)
 

@@ -21,6 +21,8 @@ class Settings:
     devices: str | None = None
     precision: str | None = None
     threads: int | None = None
+    memory_limit: int | str | None = None
+    borrow_weights: bool = False
 
     def named_devices(self) -> str | None:
         return self.devices or os.environ.get("PIPPIN_DEVICES")

@@ -110,6 +110,8 @@ class InferenceSession:
                 self._source,
                 devices=choice.devices,
                 precision=settings.precision,
+                memory_limit=settings.memory_limit,
+                borrow_weights=settings.borrow_weights,
                 threads=settings.threads or max(self._sess_options.intra_op_num_threads, 0),
             )
         except Error as error:

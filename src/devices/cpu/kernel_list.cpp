@@ -57,7 +57,7 @@ bool alone(const Machine&, const Fusion& fusion) {
 constexpr auto kKernels = std::to_array<Kernel>({
     {"bottleneck", [](const Machine&, const Fusion& f) { return !f.upstream.empty(); },
      bind_bottleneck, plan_bottleneck},
-    {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd},
+    {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, /*is_roomy=*/true},
     {"depthwise", anchored<is_depthwise>, bind_depthwise, plan_depthwise},
     {"conv", anchored<is_a<Conv>>, bind_conv},
     {"matmul", anchored<is_a<MatMul>>, bind_matmul},
@@ -86,10 +86,16 @@ constexpr auto kKernels = std::to_array<Kernel>({
 
 std::span<const Kernel> kernel_list() { return kKernels; }
 
-const Kernel& kernel_for(const Machine& machine, const Fusion& fusion) {
-  return *std::ranges::find_if(kKernels, [&](const Kernel& k) { return k.takes(machine, fusion); });
+const Kernel& kernel_for(const Machine& machine, const Fusion& fusion, Choose choose) {
+  return *std::ranges::find_if(kKernels, [&](const Kernel& kernel) {
+    return (choose == Choose::fastest || !kernel.is_roomy) && kernel.takes(machine, fusion);
+  });
 }
 
 FusionRules fusion_rules(const Machine&) { return {can_anchor, is_packed_ahead}; }
+
+std::vector<Fusion> fusions_of(const Machine& machine, const Graph& graph) {
+  return join_bottlenecks(machine, graph, fuse(graph, fusion_rules(machine)));
+}
 
 }  // namespace pippin::cpu

@@ -14,14 +14,22 @@ struct Kernel {
   void (*bind)(const Binding&);
   /// For each of the fusion's nodes that has an operand packed ahead of time.
   PackPlan (*plan)(const Machine&, Value node) = plan_strips;
+  /// Whether it needs much more scratch memory than a later kernel that takes the same fusions.
+  bool is_roomy = false;
 };
 
 /// In order of preference. The last takes anything.
 std::span<const Kernel> kernel_list();
 
-const Kernel& kernel_for(const Machine& machine, const Fusion& fusion);
+enum class Choose : uint8_t { fastest, leanest };
+
+const Kernel& kernel_for(const Machine& machine, const Fusion& fusion,
+                         Choose choose = Choose::fastest);
 
 /// What the kernels can take in, for the fuser.
 FusionRules fusion_rules(const Machine& machine);
+
+/// Divides a graph into the fusions that the kernels take.
+std::vector<Fusion> fusions_of(const Machine& machine, const Graph& graph);
 
 }  // namespace pippin::cpu
