@@ -139,8 +139,9 @@ class Retyper {
   Value with_bias(Value source) const {
     const auto narrow = result_type(source);
     if (!narrow || !is_applied(Fn::add, source)) return {};
-    const Value product = source.operand(0);
-    const Value terms = source.operand(1);
+    Value product = source.operand(0);
+    Value terms = source.operand(1);
+    if (!product.as<MatMul>()) std::swap(product, terms);
     if (!product.as<MatMul>() || users_[product->id].size() != 1 ||
         terms.shape() != Shape{product.dim(-1)} || product.shape() != source.shape()) {
       return {};
