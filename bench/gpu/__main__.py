@@ -6,7 +6,6 @@ Error is the relative L2 distance of a case's worst output. Times are medians, i
 import argparse
 import dataclasses
 import json
-import logging
 import os
 import shutil
 import sys
@@ -51,7 +50,6 @@ def main() -> int:
     if torch_device != "cpu" and not torch.cuda.is_available():
         parser.error("PyTorch finds no CUDA device: try --device cpu --small")
     hardware = "the CPU" if torch_device == "cpu" else torch.cuda.get_device_name(torch_device)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     _share_nvidia_packages()
 
     outcomes = []
@@ -81,7 +79,7 @@ def _measure(case: Case, options: argparse.Namespace, torch_device: str, outcome
     expected = instance.expected(torch_device)
     with tempfile.TemporaryDirectory() as folder:
         model, inputs = Path(folder, "model.onnx"), Path(folder, "inputs.npz")
-        instance.save(model, inputs)
+        instance.save(model, inputs, torch_device)
         for name, actual in zip(expected, pippin.run(model, inputs), strict=True):
             error = outcome.errors[name] = relative_error(actual, expected[name])
             if not error <= TOLERANCES[case.precision]:

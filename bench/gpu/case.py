@@ -1,8 +1,6 @@
 """A PyTorch module and its inputs, from which both sides start."""
 
-import contextlib
 import copy
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.arrays import Array
+from bench.gpu.export import write_onnx
 
 Parts = tuple[nn.Module, list[Tensor]]
 
@@ -49,16 +48,9 @@ class Instance:
         named = results if isinstance(results, dict) else {"output": results}
         return {name: result.cpu().numpy() for name, result in named.items()}
 
-    def save(self, model: Path, inputs: Path) -> None:
-        arrays = {f"input_{i}": x.numpy() for i, x in enumerate(self.inputs)}
-        np.savez(inputs, **arrays)
-        with contextlib.redirect_stdout(sys.stderr):
-            torch.onnx.export(
-                self.module,
-                tuple(self.inputs),
-                model,
-                input_names=list(arrays),
-                opset_version=23,
-                external_data=True,
-                verbose=False,
-            )
+    def save(self, model: Path, inputs: Path, device: str) -> None:
+        """Exporting runs the module, which in f16 is slow on most CPUs."""
+        names = [f"input_{i}" for i in range(len(self.inputs))]
+        np.savez(inputs, **{name: x.numpy() for name, x in zip(names, self.inputs, strict=True)})
+        module, examples = self.converted(None, device)
+        write_onnx(module, dict(zip(names, examples, strict=True)), model)
