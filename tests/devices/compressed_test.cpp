@@ -3,7 +3,7 @@
 #include "ops/dequantize.h"
 #include "ops/ops.h"
 #include "runtime/session.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -253,8 +253,11 @@ TEST(CompressedWeights, AreRightThroughAnyViews) {
     const int64_t depth = weights.dim(1).value();
     graph.output("y", matmul(input(graph, {2, depth}), weights));
     const Tensors inputs = random_inputs(graph);
-    ASSERT_TRUE(agree(run(graph, inputs, cpu_device(), kPassesOff), run_reference(graph, inputs),
-                      for_depth(4 * depth)));
+    const Tensors expected = run_reference(graph, inputs);
+    ASSERT_TRUE(
+        agree(run(graph, inputs, cpu_device(), kPassesOff), expected, for_depth(4 * depth)));
+    const GpuSample on_gpus(round, 20);
+    expect_on_gpus(graph, inputs, expected, for_depth(4 * depth), kPassesOff);
   }
 }
 

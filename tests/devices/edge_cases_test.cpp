@@ -155,8 +155,8 @@ TEST(EdgeCases, ALongSumDoesNotDrift) {
     graph.output("y", mean(x, {axis}, KeepDims::no));
     const Tensor input = Tensor::copy_of({tenth.data(), f32, evaluate(shape, {}), {0, 0}});
     EXPECT_TRUE(agree(run(graph, {input})[0], floats({2}, {0.1, 0.1}), {0, 2e-6})) << axis;
-    if (!opencl_driver()) continue;
-    EXPECT_TRUE(agree(run(graph, {input}, opencl_device())[0], floats({2}, {0.1, 0.1}), {0, 2e-6}));
+    for (const Device* gpu : gpu_devices())
+      EXPECT_TRUE(agree(run(graph, {input}, *gpu)[0], floats({2}, {0.1, 0.1}), {0, 2e-6}));
   }
 }
 

@@ -3,13 +3,16 @@
 
 #include <sys/wait.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "devices/gpu/gpu_device.h"
+#include "devices/opencl/opencl_driver.h"
 #include "ops/ops.h"
 #include "runtime/session.h"
 #include "support/gpu_cases.h"
 #include "support/opencl.h"
+#include "support/setting.h"
 
 namespace pippin::test {
 namespace {
@@ -119,19 +122,19 @@ class Spy final : public gpu::Driver {
  public:
   const gpu::Description& description() const override { return traits; }
   gpu::Allocation allocate(int64_t bytes) const override {
-    const gpu::Allocation inner = opencl_driver()->allocate(bytes);
+    const gpu::Allocation memory = inner->allocate(bytes);
     ++counts.live_allocations;
-    return {inner.get(), [this, inner](void*) { --counts.live_allocations; }};
+    return {memory.get(), [this, memory](void*) { --counts.live_allocations; }};
   }
   std::string build(const gpu::Source& source) const override {
     ++counts.builds;
-    return opencl_driver()->build({source.name, source.text + suffix});
+    return inner->build({source.name, source.text + suffix});
   }
   std::unique_ptr<const gpu::Module> load(const std::string& binary) const override {
-    return opencl_driver()->load(binary);
+    return inner->load(binary);
   }
   std::unique_ptr<gpu::Queue> make_queue() const override {
-    return std::make_unique<SpyQueue>(opencl_driver()->make_queue(), counts);
+    return std::make_unique<SpyQueue>(inner->make_queue(), counts);
   }
 
   std::unique_ptr<const gpu::Routine> plan(const gpu::MatMulProblem& p) const override {
@@ -154,6 +157,7 @@ class Spy final : public gpu::Driver {
         [scale = p.scale](const auto& x) { return attention(x[0], x[1], x[2], {}, scale); });
   }
 
+  std::shared_ptr<const gpu::Driver> inner = opencl_driver();
   gpu::Description traits = [] {
     gpu::Description description = opencl_driver()->description();
     description.caches_builds = description.has_libraries = description.prefers_narrow = true;
@@ -214,6 +218,24 @@ TEST_F(GpuDevice, KeepsItsWeightsKernelsAndOneArenaThroughNewShapes) {
   EXPECT_EQ(spy->counts.builds, loaded.builds);
   model.reset();
   EXPECT_EQ(spy->counts.live_allocations, 0);
+}
+
+// What a GPU's own OpenCL gets. PoCL is otherwise left to its own cache.
+TEST_F(GpuDevice, KeepsBinariesOnDiskForTheNextProcess) {
+  const std::string folder = testing::TempDir() + text("pippin-binaries-{}", getpid());
+  const Setting cache("PIPPIN_CACHE_DIR", folder.c_str());
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+  opencl::cl().clGetPlatformIDs(1, &platform, nullptr);
+  opencl::cl().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr);
+  for (const int builds : {2, 0}) {
+    spy = std::make_shared<Spy>();
+    spy->traits.caches_builds = false;
+    spy->inner = opencl::make_driver(device, spy->traits, "-w");
+    expect_rows(*on_spy(lookup()), rows(3));
+    EXPECT_EQ(spy->counts.builds, builds);
+  }
+  std::filesystem::remove_all(folder);
 }
 
 TEST_F(GpuDevice, ReplaysARunUntilTheArenaMoves) {

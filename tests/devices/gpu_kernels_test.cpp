@@ -22,7 +22,7 @@ TEST_P(GpuKernels, MatchTheReference) {
   for (size_t call = 0; call < one.calls.size(); ++call) {
     SCOPED_TRACE(text("call {}", call));
     const Tensors& inputs = one.calls[call];
-    expect_on_opencl(one.graph, inputs, run_reference(one.graph, inputs), one.tolerance);
+    expect_on_gpus(one.graph, inputs, run_reference(one.graph, inputs), one.tolerance);
   }
 }
 

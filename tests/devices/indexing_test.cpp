@@ -7,7 +7,7 @@
 #include "ops/ordering.h"
 #include "ops/random.h"
 #include "ops/suppression.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -39,7 +39,9 @@ TEST(FlatIndexKernel, BroadcastsIndicesOfAnyType) {
 TEST(FlatIndexKernel, DoesNotTakeAHugeUnsignedIndexForANegativeOne) {
   Graph graph;
   graph.output("y", flat_index({graph.input("i", {u64, {1}})}, {4}, Negative::from_end));
-  for (const Device* device : {&cpu_device(), &reference_device()}) {
+  std::vector devices = gpu_devices();
+  devices.insert(devices.end(), {&cpu_device(), &reference_device()});
+  for (const Device* device : devices) {
     EXPECT_THAT([&] { run(graph, {integers({1}, {-1}, u64)}, *device); },
                 fails_with("18446744073709551615 is out of range"));
   }

@@ -17,6 +17,8 @@ namespace {
 constexpr Tolerance kOneFunction{1e-6, 1e-5};
 /// A whole graph of layers, as a share of the largest magnitude anywhere in it, or of 1.
 constexpr double kLayersError = 1e-5;
+/// Odd, so that large graphs have their usual share.
+constexpr uint64_t kGpuPeriod = 31;
 
 uint64_t setting(const char* name, uint64_t otherwise) {
   const char* value = std::getenv(name);
@@ -28,6 +30,7 @@ void for_each_sample(Menu menu, const std::function<void(const Sample&, uint64_t
   const uint64_t first = setting("PIPPIN_TEST_FIRST_SEED", 0);
   for (uint64_t seed = first; seed < first + setting("PIPPIN_TEST_SEEDS", 480); ++seed) {
     SCOPED_TRACE(text("seed {}", seed));
+    const GpuSample on_gpus(seed, kGpuPeriod);
     const Sample sample = random_graph(menu, seed);
     EXPECT_NO_THROW(body(sample, seed));
     if (!testing::Test::HasFailure()) continue;
@@ -104,7 +107,7 @@ TEST(RandomGraphs, OfElementwiseOpsGiveTheSameBitsFusedAndUnfused) {
       compare(*make_cpu_device(*kernels, 1),
               *make_cpu_device(*kernels, static_cast<int>(random.between(1, 3))));
     }
-    if (takes_all_to_opencl()) compare(opencl_device(), opencl_device());
+    for (const Device* gpu : gpu_devices()) compare(*gpu, *gpu);
   });
 }
 

@@ -221,6 +221,7 @@ int cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
     return Operand(operation.part(attribute), from(pack));
   };
 
+  mock::delay(handle->stream, "cudnn ms");
   if (operation.kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR) {
     return mock::enqueue(
         handle->stream, std::bind_front(attend, operand(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC),

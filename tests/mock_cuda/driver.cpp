@@ -1,6 +1,7 @@
 // libcuda, less modules and kernels.
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <cstring>
@@ -46,7 +47,8 @@ struct Failure {
 };
 
 const std::map<std::string, int64_t> kDefaults = {
-    {"driver version", 13000}, {"device count", 2}, {"compute major", 9}, {"memory", 1 << 30}};
+    {"driver version", 13000}, {"device count", 2}, {"compute major", 9}, {"memory", 1 << 30},
+    {"kernel ms", 0},          {"cudnn ms", 0},     {"idle", 0}};
 
 struct State {
   std::recursive_mutex mutex;
@@ -141,10 +143,15 @@ int misuse(const char* what) {
 }
 
 int enqueue(CUstream stream, Work work) {
+  if (state.settings["idle"] != 0) return 0;
   stream = or_legacy(stream);
   stream->capture ? stream->capture->work.push_back(std::move(work))
                   : stream->pending.push_back(std::move(work));
   return 0;
+}
+
+void delay(CUstream stream, const char* setting) {
+  enqueue(stream, [ms = state.settings.at(setting)] { usleep(1000 * ms); });
 }
 
 bool is_device_memory(const void* address, size_t bytes) {

@@ -171,5 +171,6 @@ int cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned grid_y, unsigned
   }
   const auto* first = static_cast<const char*>(parameters[0]);
   const std::vector<char> parameter(first, first + kernel->parameter_bytes);
+  mock::delay(stream, "kernel ms");
   return mock::enqueue(stream, [=] { run_grid(*kernel, parameter.data(), blocks, threads); });
 }

@@ -32,6 +32,13 @@ def test_auto_does_without_a_gpu_that_is_needless_faulty_or_inherited(on_mock):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_a_forked_child_calls_a_function_that_auto_put_on_the_gpu(on_mock):
+    script = Path(__file__).with_name("cuda_fork_steps.py")
+    slow_cpu = on_mock | {"PIPPIN_ISA": "portable"}
+    result = subprocess.run([sys.executable, script], env=slow_cpu, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def test_a_second_process_compiles_nothing(cli, on_mock, tmp_path):
     model, x, y = tmp_path / "model.onnx", tmp_path / "x.npy", tmp_path / "y.npy"
     np.save(x, random(3, 5))

@@ -11,7 +11,6 @@
 #include "ops/suppression.h"
 #include "passes/passes.h"
 #include "support/graph_copy.h"
-#include "support/opencl.h"
 #include "support/random_graph.h"
 
 namespace pippin::test {
@@ -213,8 +212,9 @@ GpuCase narrow_layers(DType dtype) {
   };
   const auto linear = [&](Value x, int64_t from, int64_t to) {
     return op([&] {
-      return matmul(x, transpose(widen(b.constant(dtype, {to, from})))) +
-             widen(b.constant(dtype, {to}));
+      const Value product = matmul(x, transpose(widen(b.constant(dtype, {to, from}))));
+      const Value bias = widen(b.constant(dtype, {to}));
+      return from == to ? bias + product : product + bias;  // Exporters write both.
     });
   };
   const Value x = widen(b.input(dtype, {2, kM, 16}));
@@ -242,12 +242,13 @@ GpuCase narrow_layers(DType dtype) {
 const std::vector<GpuCase>& gpu_cases() {
   static const std::vector<GpuCase> cases = [] {
     std::vector<GpuCase> all;
-    for (const DType dtype : {f32, i8, u64}) all.push_back(functions(dtype));
+    for (const DType dtype : {f32, f64, boolean, i8, u8, i16, u16, i32, u32, i64, u64})
+      all.push_back(functions(dtype));
     for (const auto make : {packs, many_operands, norms, rotary, matmuls, convs, attentions,
                             indices, recurrences, boxes, compressed}) {
       all.push_back(make());
     }
-    all.push_back(narrow_layers(f16));
+    for (const DType dtype : {f16, bf16}) all.push_back(narrow_layers(dtype));
     for (uint64_t seed = 0; seed < 10; ++seed) {
       auto [graph, inputs] = random_graph(Menu::exact, seed);
       all.push_back({text("random_exact_{}", seed), std::move(graph), {inputs}, kSameBits});
@@ -256,18 +257,13 @@ const std::vector<GpuCase>& gpu_cases() {
       auto [graph, inputs] = random_graph(Menu::layers, seed);
       all.push_back({text("random_layers_{}", seed), std::move(graph), {inputs}, {1e-4, 1e-4}});
     }
-    if (takes_all_to_opencl()) {
-      for (const DType dtype : {boolean, u8, i16, u16, i32, u32, i64, f64})
-        all.push_back(functions(dtype));
-      all.push_back(narrow_layers(bf16));
-    }
     return all;
   }();
   return cases;
 }
 
-std::vector<gpu::Source> cuda_test_sources() {
-  std::set<std::string> texts = noted_cuda_sources();
+std::set<std::string> cuda_sources_of_cases() {
+  std::set<std::string> texts;
   for (const GpuCase& one : gpu_cases()) {
     Graph graph = one.narrow ? raise_composites(simplify(drop_marks(one.graph)))
                              : simplify(copy_of(one.graph));
@@ -276,10 +272,7 @@ std::vector<gpu::Source> cuda_test_sources() {
       texts.insert(source.text);
     }
   }
-  std::vector<gpu::Source> sources;
-  for (const std::string& source : texts)
-    sources.push_back({text("test{}", sources.size()), source});
-  return sources;
+  return texts;
 }
 
 }  // namespace pippin::test

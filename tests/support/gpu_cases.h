@@ -3,10 +3,10 @@
 // The graphs that every run of the tests takes to a GPU. Building kernels is what is slow, so each
 // graph does many things, and is run at several sizes.
 
+#include <set>
 #include <string>
 #include <vector>
 
-#include "devices/gpu/driver.h"
 #include "ir/graph.h"
 #include "support/tensors.h"
 
@@ -22,8 +22,6 @@ struct GpuCase {
 
 const std::vector<GpuCase>& gpu_cases();
 
-/// The distinct sources of those cases, and of all that `opencl_device()` has compiled so far, in
-/// CUDA's dialect.
-std::vector<gpu::Source> cuda_test_sources();
+std::set<std::string> cuda_sources_of_cases();
 
 }  // namespace pippin::test

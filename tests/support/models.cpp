@@ -129,7 +129,7 @@ void expect_on_cpu(const Graph& graph, const Tensors& inputs, const Tensors& exp
     ASSERT_TRUE(agree(run_scattered(*pair, inputs, random), expected, tolerance));
     ASSERT_TRUE(agree(run_aliased(*pair, inputs, random), expected, tolerance));
   }
-  if (takes_all_to_opencl()) expect_on_opencl(graph, inputs, expected, tolerance, options, seed);
+  expect_on_gpus(graph, inputs, expected, tolerance, options, seed);
 }
 
 void expect_like_reference(const Graph& graph, Tolerance tolerance, const Bindings& sizes) {
@@ -147,7 +147,6 @@ void expect_everywhere(const Graph& graph, const Tensors& inputs, const Tensors&
       expect_on_cpu(*form, inputs, expected, tolerance, options);
     }
   }
-  expect_on_opencl(graph, inputs, expected, tolerance);
 }
 
 }  // namespace pippin::test

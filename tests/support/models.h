@@ -44,7 +44,7 @@ Tensors run_scattered(const Executable& model, const Tensors& inputs, Random& ra
 Tensors run_aliased(const Executable& model, const Tensors& inputs, Random& random);
 
 /// Holds the CPU to `expected` at every instruction set, on dense, scattered and aliased buffers,
-/// and to the same bits on 1, 2 and 3 threads.
+/// and to the same bits on 1, 2 and 3 threads. Then it does `expect_on_gpus`.
 void expect_on_cpu(const Graph& graph, const Tensors& inputs, const Tensors& expected,
                    Tolerance tolerance, CompileOptions options = kPassesOn, uint64_t seed = 0);
 /// The same, against the reference device on random inputs.

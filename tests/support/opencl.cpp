@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "base/sha256.h"
+#include "devices/cuda/cuda_device.h"
 #include "devices/opencl/opencl_device.h"
 
 namespace pippin::test {
@@ -34,19 +35,43 @@ class NotingDevice final : public Device {
   std::unique_ptr<Device> device_;
 };
 
+std::string_view setting() {
+  const char* value = std::getenv("PIPPIN_TEST_OPENCL");
+  return value ? value : "";
+}
+
+bool is_left_out = false;
+
 }  // namespace
 
 std::shared_ptr<const gpu::Driver> opencl_driver() {
+  if (setting() == "none") return nullptr;
   // PoCL then compiles a kernel once, and not for each size of grid.
   setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-  const bool is_optional = std::getenv("PIPPIN_TEST_OPENCL") == nullptr;
-  return is_optional && opencl::survey().devices.empty() ? nullptr : opencl::driver(0);
+  if (setting() != "all") {
+    // Its optimiser takes nine tenths of the time that a tiled kernel needs to build.
+    setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable", 0);
+    setenv("POCL_WORK_GROUP_METHOD", "loops", 0);
+  }
+  return setting().empty() && opencl::survey().devices.empty() ? nullptr : opencl::driver(0);
 }
 
-bool takes_all_to_opencl() {
-  const char* setting = std::getenv("PIPPIN_TEST_OPENCL");
-  return setting && std::string_view(setting) == "all";
+std::vector<const Device*> gpu_devices() {
+  if (is_left_out || setting() == "none") return {};
+  std::vector<const Device*> devices;
+  if (opencl_driver()) devices.push_back(&opencl_device());
+  if (!cuda::survey().devices.empty()) {
+    static const auto device = noting_device(cuda::driver(0));
+    devices.push_back(device.get());
+  }
+  return devices;
 }
+
+GpuSample::GpuSample(uint64_t turn, uint64_t period) {
+  is_left_out = turn % period != 0 && setting() != "all";
+}
+
+GpuSample::~GpuSample() { is_left_out = false; }
 
 std::unique_ptr<Device> noting_device(std::shared_ptr<const gpu::Driver> driver) {
   return std::make_unique<NotingDevice>(std::move(driver));
@@ -62,16 +87,17 @@ std::set<std::string>& noted_cuda_sources() {
   return sources;
 }
 
-void expect_on_opencl(const Graph& graph, const Tensors& inputs, const Tensors& expected,
-                      Tolerance tolerance, CompileOptions options, uint64_t seed) {
-  if (!opencl_driver()) return;
-  SCOPED_TRACE(text("OpenCL, passes {}", options.optimise ? "on" : "off"));
-  Random random(seed);
-  const auto model = compile(graph, opencl_device(), options);
-  const Tensors results = model->run(views_of(inputs));
-  ASSERT_TRUE(agree(results, expected, tolerance));
-  ASSERT_TRUE(agree(run_scattered(*model, inputs, random), results));
-  ASSERT_TRUE(agree(run_aliased(*model, inputs, random), results));
+void expect_on_gpus(const Graph& graph, const Tensors& inputs, const Tensors& expected,
+                    Tolerance tolerance, CompileOptions options, uint64_t seed) {
+  for (const Device* device : gpu_devices()) {
+    SCOPED_TRACE(text("{}, passes {}", device->name(), options.optimise ? "on" : "off"));
+    Random random(seed);
+    const auto model = compile(graph, *device, options);
+    const Tensors results = model->run(views_of(inputs));
+    ASSERT_TRUE(agree(results, expected, tolerance));
+    ASSERT_TRUE(agree(run_scattered(*model, inputs, random), results));
+    ASSERT_TRUE(agree(run_aliased(*model, inputs, random), results));
+  }
 }
 
 }  // namespace pippin::test

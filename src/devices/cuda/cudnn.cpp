@@ -19,9 +19,14 @@ constexpr int64_t kMinQueries = 32;
 
 class Operation final : public gpu::Routine {
  public:
-  Operation(const Cudnn& api, const PrimaryContext& context, std::shared_ptr<const CudnnPlan> plan)
-      : api_(api), context_(context), plan_(std::move(plan)) {}
+  Operation(const Cudnn& api, const PrimaryContext& context, std::string problem,
+            std::shared_ptr<const CudnnPlan> plan)
+      : api_(api), context_(context), problem_(std::move(problem)), plan_(std::move(plan)) {}
 
+  std::string contest() const override {
+    if (is_left_out("contests")) return {};
+    return text("{} by cuDNN {}", problem_, api_.cudnnGetVersion.unchecked());
+  }
   int64_t scratch_bytes() const override { return plan_->scratch_bytes(); }
 
   void run(gpu::Queue& queue, std::span<const gpu::Pointer> tensors,
@@ -40,12 +45,9 @@ class Operation final : public gpu::Routine {
  private:
   const Cudnn& api_;
   const PrimaryContext& context_;
+  std::string problem_;
   std::shared_ptr<const CudnnPlan> plan_;
 };
-
-std::string key_of(const gpu::Operand& operand) {
-  return text("{}{} by {} on {}", operand.dtype, operand.shape, operand.strides, operand.alignment);
-}
 
 /// cuDNN has no conv along one axis, so that gets a second.
 Extents at_least(size_t rank, Extents values, int64_t filler) {
@@ -100,7 +102,7 @@ std::unique_ptr<const gpu::Routine> Dnn::routine_for(const std::string& key,
     within(key, [&] { plan->build(handle_.get(), describe(*plan)); });
     entry->second = context_.hold(std::move(plan));
   }
-  return entry->second ? std::make_unique<Operation>(api_, context_, entry->second) : nullptr;
+  return entry->second ? std::make_unique<Operation>(api_, context_, key, entry->second) : nullptr;
 }
 
 std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::ConvProblem& problem) const {
@@ -114,8 +116,8 @@ std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::ConvProblem& problem) c
   const Extents after = at_least(2, problem.after, 0);
 
   const std::string key =
-      text("conv of {} and {} to {}, with {} {} {} {}", key_of(*input), key_of(*weights),
-           key_of(*result), strides, dilations, before, after);
+      text("conv of {} and {} to {}, with {} {} {} {}", input->description(),
+           weights->description(), result->description(), strides, dilations, before, after);
   return routine_for(key, [&](CudnnPlan& plan) -> const Descriptor& {
     // The number of groups follows from the shapes.
     const Descriptor& window =
@@ -149,8 +151,9 @@ std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::AttentionProblem& probl
   // Fused kernels tend to find the largest score before scaling it.
   if (!(problem.scale > 0) || api_.cudnnGetVersion.unchecked() < kAttentionVersion) return nullptr;
 
-  const std::string key = text("attention of {}, {} and {} to {}, with {}", key_of(*q), key_of(*k),
-                               key_of(*v), key_of(*result), problem.scale);
+  const std::string key =
+      text("attention of {}, {} and {} to {}, with {}", q->description(), k->description(),
+           v->description(), result->description(), problem.scale);
   return routine_for(key, [&](CudnnPlan& plan) -> const Descriptor& {
     return plan.add(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR)
         .set(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, plan.add_tensor(*q))

@@ -128,6 +128,18 @@ std::unique_ptr<const Routine> plan(const ScriptWriter& writer, const std::vecto
   return writer.driver.plan(problem);
 }
 
+void launch(ScriptWriter& writer, std::span<const Place> tensors, Entry entry, int64_t flops) {
+  const std::vector<Place> places(tensors.begin(), tensors.end());
+  const Extents& shape = places[3].shape();
+  const Space space(leading(shape, -2), places);
+  const int64_t queries = shape.end()[-2];
+  Words words = space.words(shape.size() - 2);
+  words << strides_along(places, -2) << strides_along(places, -1) << queries
+        << trailing(places[1].shape(), shape.size() - 2) << shape.back();
+  const int64_t groups = space.count() * ceil_div(queries, kTile) * ceil_div(shape.back(), kTile);
+  writer.launch_groups(entry, groups, std::move(words), flops);
+}
+
 void bind_attention(ScriptWriter& writer, Value node, Entry entry) {
   Binder& binder = writer.binder;
   const Extents shape = binder.shape_of(node);
@@ -145,14 +157,11 @@ void bind_attention(ScriptWriter& writer, Value node, Entry entry) {
   const int64_t depth = places[1].shape().back();
   const int64_t flops =
       checked_mul(checked_mul(2 * space.count() * queries, keys), depth + shape.back());
-  if (auto routine = plan(writer, places, space, op_of<Attention>(node)->scale)) {
-    return writer.call(std::move(routine), places, flops);
-  }
-  Words words = space.words(batch.size());
-  words << strides_along(places, -2) << strides_along(places, -1) << queries << keys << depth
-        << shape.back();
-  const int64_t groups = space.count() * ceil_div(queries, kTile) * ceil_div(shape.back(), kTile);
-  writer.launch_groups(entry, groups, std::move(words), flops);
+  const std::shared_ptr routine = plan(writer, places, space, op_of<Attention>(node)->scale);
+  if (!routine) return launch(writer, places, entry, flops);
+  writer.settle({routine->contest(), places,
+                 [&](ScriptWriter& to, auto on) { to.call(routine, on, flops); },
+                 [&](ScriptWriter& to, auto on) { launch(to, on, entry, flops); }});
 }
 
 }  // namespace

@@ -111,6 +111,9 @@ inline constexpr int64_t kScratchAlignment = 256;
 class Routine {
  public:
   virtual ~Routine() = default;
+  /// Names the problem and the library's version, if the routine is to be used only where it is
+  /// faster than the generated kernel. Empty if it is always used.
+  virtual std::string contest() const { return {}; }
   virtual int64_t scratch_bytes() const = 0;
   /// `tensors` are in the order that the problem states. `scratch` is aligned as above.
   virtual void run(Queue& queue, std::span<const Pointer> tensors, Pointer scratch) const = 0;

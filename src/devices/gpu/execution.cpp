@@ -1,6 +1,8 @@
 #include "devices/gpu/execution.h"
 
 #include <algorithm>
+#include <chrono>
+#include <cmath>
 
 #include "base/memory.h"
 #include "ops/random.h"
@@ -59,8 +61,33 @@ class Execution {
     schedule.steps.push_back(std::move(last));
   }
 
-  void run_timed(size_t command) {
-    and_wait([&] { issue(script.commands[command]); });
+  /// A command's step has work of its own only if it is timed.
+  ScriptWriter::Runner runner() {
+    return [this](size_t command) {
+      return [this, command](const Frame& frame) {
+        if (frame.is_timed) and_wait([&] { issue(script.commands[command]); });
+      };
+    };
+  }
+
+  /// The seconds that a script without ports takes, on an arena of zeros. Its commands are
+  /// repeated, which hides the wait and gets even a single one recorded, as it will be in use.
+  double rehearse(const Frame& frame) {
+    using Clock = std::chrono::steady_clock;
+    constexpr int kRepeats = 3;
+    constexpr int kRuns = 4;
+    const std::vector<Command> once = script.commands;
+    for (int i = 1; i < kRepeats; ++i) std::ranges::copy(once, std::back_inserter(script.commands));
+    find_workspace(frame);
+    clear_arena();
+    double best = HUGE_VAL;
+    for (int run = 0; run < kRuns; ++run) {
+      const Clock::time_point start = Clock::now();
+      begin(frame);
+      end(frame);
+      best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
+    }
+    return best / kRepeats;
   }
 
  private:
@@ -99,6 +126,15 @@ class Execution {
     workspace_->arena = allocate(residents_.driver, arena_bytes_);
     workspace_->arena_bytes = arena_bytes_;
     ++workspace_->generation;
+  }
+
+  void clear_arena() {
+    const std::vector<std::byte> zeros(1 << 20);
+    and_wait([&] {
+      for (int64_t at = 0; at < arena_bytes_; at += std::ssize(zeros)) {
+        queue().upload(zeros.data(), in_arena(at), std::min(std::ssize(zeros), arena_bytes_ - at));
+      }
+    });
   }
 
   /// Brings the words up to date with where the arena and the caller's tensors are now.
@@ -274,6 +310,23 @@ std::vector<TensorView> on_device(std::span<const TensorView> views) {
   return result;
 }
 
+/// Times what `write` makes of kernel `k`, in memory of its own, so no caller's tensor is touched.
+double seconds_alone(const Lowering& lowering, size_t k, const Residents& residents,
+                     const Bindings& bindings, const std::function<void(ScriptWriter&)>& write) {
+  const Graph empty;
+  const Dataflow flow(empty, {});
+  const Call call{bindings, {}, {}, {}};
+  const auto execution = std::make_shared<Execution>(residents);
+  ScriptWriter writer(*residents.driver, flow, call, lowering.copier, execution->script,
+                      execution->runner());
+  writer.begin(lowering.fusions[k], lowering.kernels[k]);
+  write(writer);
+  Schedule schedule = writer.binder.finish();
+  execution->complete(schedule, flow, call, execution);
+  Workspaces workspaces;
+  return execution->rehearse({schedule.buffers, {}, {}, nullptr, nullptr, &workspaces});
+}
+
 }  // namespace
 
 Schedule bind(const Lowering& lowering, const Dataflow& flow, const Residents& residents,
@@ -289,15 +342,15 @@ Schedule bind(const Lowering& lowering, const Dataflow& flow, const Residents& r
   const Call device_call{call.bindings, inputs, outputs, aliases};
 
   const auto execution = std::make_shared<Execution>(residents);
-  const auto runner = [raw = execution.get()](size_t command) {
-    return [raw, command](const Frame& frame) {
-      if (frame.is_timed) raw->run_timed(command);
-    };
-  };
   ScriptWriter writer(*residents.driver, flow, device_call, lowering.copier, execution->script,
-                      runner);
+                      execution->runner());
   for (size_t k = 0; k < lowering.fusions.size(); ++k) {
     writer.begin(lowering.fusions[k], lowering.kernels[k]);
+    writer.referee = [&, k](const Contest& contest) {
+      return residents.verdicts.library_wins(contest, writer, [&](const auto& write) {
+        return seconds_alone(lowering, k, residents, call.bindings, write);
+      });
+    };
     try {
       lowering.binds[k](writer);
     } catch (const Error&) {

@@ -4,12 +4,19 @@
 // and f32 operands keep all their bits: TF32 is not allowed.
 
 #include <optional>
+#include <string>
 
-#include "pippin/tensor.h"
+#include "base/dtype.h"
+#include "base/error.h"
+#include "base/strides.h"
 
 namespace pippin::gpu {
 
 struct Operand {
+  std::string description() const {
+    return text("{}{} by {} on {}", dtype, shape, strides, alignment);
+  }
+
   DType dtype = DType::f32;  ///< f32, f16 or bf16.
   Extents shape;
   Extents strides;  ///< In elements. Any at all, and meaningless along an axis of one element.

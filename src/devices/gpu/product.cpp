@@ -122,23 +122,34 @@ class Product {
   void operator()(ScriptWriter& writer) const {
     Binder& binder = writer.binder;
     const Extents shape = binder.shape_of(node_);
-    std::vector<Place> operands{binder.read(node_.operand(0)), binder.read(node_.operand(1))};
-    if (has_bias()) operands.push_back(binder.read_dense(node_.operand(2)));
-    std::vector<Place> rest;
+    std::vector<Place> places{binder.read(node_.operand(0)), binder.read(node_.operand(1))};
+    if (has_bias()) places.push_back(binder.read_dense(node_.operand(2)));
     for (const Value load : fusion_.loads)
-      rest.push_back(broadcast_place(binder.read(load), shape));
-    for (const Value store : fusion_.stores) rest.push_back(binder.write(store, order()));
+      places.push_back(broadcast_place(binder.read(load), shape));
+    for (const Value store : fusion_.stores) places.push_back(binder.write(store, order()));
     if (element_count(shape) == 0) return;
 
-    const Extents& b = operands[1].shape();
+    const Extents& b = places[1].shape();
     const int64_t terms = conv_ ? element_count(trailing(b, 1)) : b[b.size() - 2];
     const int64_t flops = checked_mul(2 * element_count(shape), terms);
-    const bool may_call = epilogue_ && terms > 0 && operands[0].byte_count() > 0;
-    if (may_call && call_library(writer, operands, rest, flops)) return;
-    launch(writer, operands, rest, flops);
+    const bool may_call = epilogue_ && terms > 0 && places[0].byte_count() > 0;
+    const Offer offer = may_call ? ask_library(writer, places) : Offer();
+    if (!offer.routine) return launch(writer, places, flops);
+    writer.settle({offer.routine->contest(), places,
+                   [&](ScriptWriter& to, Places on) { call(to, on, offer, flops); },
+                   [&](ScriptWriter& to, Places on) { launch(to, on, flops); }});
   }
 
  private:
+  /// The operands, and then the epilogue's loads and stores.
+  using Places = std::span<const Place>;
+
+  struct Offer {
+    std::shared_ptr<const Routine> routine;
+    bool needs_epilogue = false;
+  };
+
+  Places rest_of(Places places) const { return places.subspan(node_->operands.size()); }
   bool has_bias() const { return node_->operands.size() == 3; }
   Axes order() const { return conv_ ? channels_last(node_.rank()) : all_axes(node_.rank()); }
 
@@ -185,11 +196,10 @@ class Product {
     return places;
   }
 
-  void launch(ScriptWriter& writer, const std::vector<Place>& operands,
-              const std::vector<Place>& rest, int64_t flops) const {
-    const Place& a = operands[0];
-    const Place& b = operands[1];
-    const Extents& shape = rest[0].shape();
+  void launch(ScriptWriter& writer, Places all, int64_t flops) const {
+    const Place& a = all[0];
+    const Place& b = all[1];
+    const Extents& shape = all.back().shape();
     std::vector<Place> places;
     if (conv_) {
       Place filters{b.buffer, b.dtype, {shape, Extents::filled(shape.size(), 0), b.layout.offset}};
@@ -198,8 +208,8 @@ class Product {
     } else {
       places = over_rows(a, b, shape);
     }
-    if (has_bias()) places.push_back(broadcast_place(operands[2], shape));
-    for (const Place& place : rest) places.push_back(place.transposed(order()));
+    if (has_bias()) places.push_back(broadcast_place(all[2], shape));
+    for (const Place& place : rest_of(all)) places.push_back(place.transposed(order()));
     const Space space(leading(places.back().shape(), -1), places);
 
     const Geometry g = conv_ ? conv_geometry(a, b, space) : matmul_geometry(b, space);
@@ -241,38 +251,47 @@ class Product {
             b.strides()[1]};
   }
 
-  /// The library writes the result itself if there is no epilogue and it takes that layout.
-  bool call_library(ScriptWriter& writer, std::vector<Place> tensors, std::vector<Place> rest,
-                    int64_t flops) const {
-    // A place in the arena is asked about before it is allocated, since the library may decline.
-    constexpr int kNotYet = -1;
-    const auto in_order = [&](const Place& place) {
-      return Place{kNotYet, place.dtype, {place.shape(), dense_strides(place.shape(), order())}};
-    };
-    const auto is_awkward = [&](const Place& place) {
-      return conv_ && place.strides() != in_order(place).strides();
-    };
-    const Place input = tensors[0];
-    if (is_awkward(input)) tensors[0] = in_order(input);
-    tensors.insert(tensors.begin() + 2, rest[0]);
-    std::shared_ptr<const Routine> routine;
-    if (fusion_.body.empty() && !is_awkward(rest[0])) routine = plan(writer, tensors);
-    if (!routine) {
-      tensors[2] = in_order({kNotYet, node_.dtype(), rest[0].layout});
-      routine = plan(writer, tensors);
-    }
-    if (!routine) return false;
+  /// A dense place that is not allocated, since the library may decline.
+  Place proposed(DType dtype, const Extents& shape) const {
+    return {-1, dtype, {shape, dense_strides(shape, order())}};
+  }
+  bool is_awkward(const Place& place) const {
+    return conv_ && place.strides() != dense_strides(place.shape(), order());
+  }
 
-    const bool needs_epilogue = tensors[2].buffer == kNotYet;
-    for (Place& place : tensors) {
-      if (place.buffer == kNotYet)
-        place = writer.binder.allocate(place.dtype, place.shape(), order());
+  /// The order in which a library takes its tensors.
+  std::vector<Place> with_result(Places places, const Place& result) const {
+    std::vector<Place> tensors{places[0], places[1], result};
+    if (has_bias()) tensors.push_back(places[2]);
+    return tensors;
+  }
+
+  /// The library writes the result itself if there is no epilogue and it takes that layout.
+  Offer ask_library(const ScriptWriter& writer, Places places) const {
+    const Place& result = rest_of(places)[0];
+    std::vector<Place> tensors = with_result(places, result);
+    if (is_awkward(places[0])) tensors[0] = proposed(places[0].dtype, places[0].shape());
+    if (fusion_.body.empty() && !is_awkward(result)) {
+      if (auto routine = plan(writer, tensors)) return {std::move(routine)};
     }
-    writer.binder.copy(input, tensors[0]);
-    writer.call(std::move(routine), tensors, flops);
-    rest.insert(rest.begin(), tensors[2]);
-    if (needs_epilogue) epilogue_->launch(writer, std::move(rest));
-    return true;
+    tensors[2] = proposed(node_.dtype(), result.shape());
+    return {plan(writer, tensors), /*needs_epilogue=*/true};
+  }
+
+  void call(ScriptWriter& writer, Places places, const Offer& offer, int64_t flops) const {
+    Binder& binder = writer.binder;
+    const Places after = rest_of(places);
+    std::vector<Place> rest(after.begin(), after.end());
+    if (offer.needs_epilogue) {
+      rest.insert(rest.begin(), binder.allocate(node_.dtype(), rest[0].shape(), order()));
+    }
+    std::vector<Place> tensors = with_result(places, rest[0]);
+    if (is_awkward(places[0])) {
+      tensors[0] = binder.allocate(places[0].dtype, places[0].shape(), order());
+      binder.copy(places[0], tensors[0]);
+    }
+    writer.call(offer.routine, tensors, flops);
+    if (offer.needs_epilogue) epilogue_->launch(writer, std::move(rest));
   }
 
   /// `tensors` are a, b, the result and perhaps a bias.

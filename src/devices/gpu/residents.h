@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "devices/gpu/lowering.h"
+#include "devices/gpu/verdicts.h"
 
 namespace pippin::gpu {
 
@@ -33,6 +34,7 @@ struct Residents {
   std::vector<void*> kernels;  ///< By entry.
   Allocation weights;
   std::map<int, Layout> layouts;  ///< By constant: where it lies in `weights`.
+  Verdicts verdicts;
 };
 
 }  // namespace pippin::gpu

@@ -82,6 +82,11 @@ void ScriptWriter::call(std::shared_ptr<const Routine> routine, std::span<const 
       step_for(kernel_->name, {.words = std::move(words), .routine = std::move(routine)}, flops));
 }
 
+void ScriptWriter::settle(const Contest& contest) {
+  const bool library_wins = contest.name.empty() || referee(contest);
+  (library_wins ? contest.library : contest.generated)(*this, contest.tensors);
+}
+
 /// Adds zeros to the table.
 Place ScriptWriter::in_table(DType dtype, const Extents& shape) {
   std::vector<int64_t>& words = script_.table.values;

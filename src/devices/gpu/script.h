@@ -50,6 +50,19 @@ struct Script {
   std::vector<size_t> fresh_keys;  ///< Words of the table that are random in each run.
 };
 
+class ScriptWriter;
+
+/// Writes the commands of one kernel, on some tensors.
+using Way = std::function<void(ScriptWriter&, std::span<const Place> tensors)>;
+
+/// Two ways to do the same work.
+struct Contest {
+  std::string name;  ///< As `Routine::contest`.
+  std::span<const Place> tensors;
+  Way library;
+  Way generated;
+};
+
 /// Writes a script, as the kernels of a graph are bound.
 class ScriptWriter {
  public:
@@ -62,6 +75,8 @@ class ScriptWriter {
 
   const Driver& driver;
   Binder binder;
+  /// Whether the library wins a contest that has a name.
+  std::function<bool(const Contest&)> referee;
 
   /// Starts the next kernel. Its steps get `name`.
   void begin(const Fusion& fusion, const KernelInfo& kernel);
@@ -71,6 +86,8 @@ class ScriptWriter {
     launch_groups(kernel, ceil_div(threads, kThreads), std::move(words), flops);
   }
   void call(std::shared_ptr<const Routine> routine, std::span<const Place> tensors, int64_t flops);
+  /// Writes the way that wins.
+  void settle(const Contest& contest);
 
   /// A status for a kernel to report in. `raise` throws the error.
   Address status(std::function<void(int64_t value)> raise);

@@ -1,15 +1,19 @@
 // The generated kernels in CUDA's dialect: compiled by the real NVRTC, and run on a GPU if there is
 // one, or else on the mock.
 
+#include <cstring>
 #include <future>
 
 #include "devices/cuda/compiler.h"
 #include "devices/cuda/mock_gpu.h"
+#include "devices/gpu/prelude.h"
+#include "devices/gpu/unit.h"
 #include "ops/attention.h"
 #include "ops/matmul.h"
 #include "ops/sliding.h"
 #include "support/gpu_cases.h"
 #include "support/opencl.h"
+#include "support/setting.h"
 
 namespace pippin::cuda {
 namespace {
@@ -23,16 +27,36 @@ std::shared_ptr<const Nvrtc> real_nvrtc() {
   return std::make_shared<Nvrtc>(folders, /*driver_version=*/13000);
 }
 
-void expect_to_compile(const std::vector<gpu::Source>& sources) {
-  static std::set<std::string> done;
-  std::vector<gpu::Source> fresh;
-  for (const gpu::Source& source : sources) {
-    if (done.insert(source.text).second) fresh.push_back(source);
+/// The kernels that no earlier call has seen, whatever their names, many to a source. A source is
+/// a prelude and then kernels, with an empty line before each.
+std::vector<gpu::Source> fresh_kernels(const std::set<std::string>& sources) {
+  constexpr size_t kKernelsInASource = 40;
+  static std::set<std::string> seen;
+  std::vector<gpu::Source> batches;
+  size_t count = 0;
+  for (const std::string& source : sources) {
+    for (size_t start = source.find("\n\n"); start != source.npos;) {
+      const size_t end = source.find("\n\n", start + 1);
+      std::string kernel = source.substr(start, std::min(end, source.size() - 1) - start);
+      start = end;
+      const size_t first = kernel.find("KERNEL(") + std::strlen("KERNEL(");
+      const std::string name = kernel.substr(first, kernel.find(',', first) - first);
+      for (size_t at = 0; (at = kernel.find(name, at)) != kernel.npos;)
+        kernel.replace(at, name.size(), "$name");
+      if (!seen.insert(kernel).second) continue;
+      if (count % kKernelsInASource == 0)
+        batches.push_back({"kernels", gpu::prelude(gpu::Dialect::cuda)});
+      batches.back().text += gpu::fill(kernel, {{"name", text("{}_{}", name, count++)}});
+    }
   }
-  if (fresh.empty()) return;
+  return batches;
+}
+
+void expect_to_compile(const std::vector<gpu::Source>& sources) {
+  if (sources.empty()) return;
   const auto compile_for = [&, nvrtc = real_nvrtc()](int architecture) {
     const Compiler compiler(nvrtc, architecture);
-    for (const gpu::Source& source : fresh)
+    for (const gpu::Source& source : sources)
       EXPECT_THAT(compiler.build(source), testing::StartsWith("\177ELF"));
   };
   std::future<void> ampere = std::async(std::launch::async, compile_for, 80);
@@ -41,34 +65,18 @@ void expect_to_compile(const std::vector<gpu::Source>& sources) {
 }
 
 TEST(CudaKernels, CompileForAmpereAndHopper) {
-  const std::vector<gpu::Source> sources = cuda_test_sources();
+  const std::vector<gpu::Source> sources = fresh_kernels(cuda_sources_of_cases());
   ASSERT_FALSE(sources.empty());
   expect_to_compile(sources);
 }
 
-/// After the last test, does the same for the graphs that later tests have taken to OpenCL.
+/// After the last test, does the same for every graph that any test has taken to a GPU.
 class LateKernels : public testing::Environment {
   void TearDown() override {
-    std::vector<gpu::Source> sources;
-    for (const std::string& source : noted_cuda_sources()) sources.push_back({"late", source});
-    EXPECT_NO_THROW(expect_to_compile(sources));
+    EXPECT_NO_THROW(expect_to_compile(fresh_kernels(noted_cuda_sources())));
   }
 };
 const testing::Environment* const kLateKernels = testing::AddGlobalTestEnvironment(new LateKernels);
-
-/// Sets an environment variable for a while. Pippin takes an empty one as unset.
-class Setting {
- public:
-  Setting(const char* name, const char* value)
-      : name_(name), before_(std::getenv(name) ? std::getenv(name) : "") {
-    setenv(name, value, 1);
-  }
-  ~Setting() { setenv(name_, before_.c_str(), 1); }
-
- private:
-  const char* name_;
-  std::string before_;
-};
 
 class CudaCases : public testing::TestWithParam<size_t> {
  protected:
@@ -94,6 +102,7 @@ class CudaCases : public testing::TestWithParam<size_t> {
 
 TEST_P(CudaCases, MatchTheReference) {
   const GpuCase& one = gpu_cases()[GetParam()];
+  const Setting always_cudnn("PIPPIN_CUDA_WITHOUT", "contests");
   expect_like_reference(one);
   const auto suits_a_library = [](Value node) {
     return node.as<MatMul>() || node.as<Conv>() || node.as<Attention>();
