@@ -3,6 +3,7 @@ project(pippin VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A neural-network compile
 
 option(PIPPIN_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(PIPPIN_BUILD_PYTHON "Build the Python module" OFF)
+option(PIPPIN_CPU_TESTS_ONLY "Build nothing but the tests of the CPU kernels" OFF)
 option(PIPPIN_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -20,4 +21,6 @@ if(PIPPIN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-include(cmake/install.cmake)
+if(NOT PIPPIN_CPU_TESTS_ONLY)
+  include(cmake/install.cmake)
+endif()

@@ -23,7 +23,8 @@ COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-opencl lint format bench conformance configure python venv bench-venv
+.PHONY: demo test test-opencl test-aarch64 lint format bench conformance
+.PHONY: configure python venv bench-venv cross-tools
 .NOTPARALLEL:
 
 demo:
@@ -66,6 +67,23 @@ conformance: python bench-venv $(if $(ARGS),,test-opencl)
 test-opencl: configure
 	$(COMPILE) --target pippin_tests
 	PIPPIN_TEST_OPENCL=all PIPPIN_TEST_SEEDS=40 $(BUILD)/bin/pippin_tests --gtest_brief=1
+
+# The CPU's tests, with fewer random graphs, on an emulated core that has only ARMv8.0.
+# qemu 7.2 aborts when the child of a fork starts a thread, so that test is left out.
+AARCH64 := build/aarch64
+GOOGLETEST = $(firstword $(wildcard /usr/src/googletest $(PACKAGES)/usr/src/googletest))
+test-aarch64: export CMAKE_TOOLCHAIN_FILE = $(CURDIR)/cmake/aarch64.cmake
+test-aarch64: export PIPPIN_TEST_SEEDS ?= 40
+test-aarch64: cross-tools
+	cmake -S . -B $(AARCH64) -G Ninja --log-level=WARNING -DPIPPIN_CPU_TESTS_ONLY=ON \
+	  -DCMAKE_CXX_FLAGS_RELEASE="-O1 -DNDEBUG" -DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=$(GOOGLETEST) \
+	  $(CMAKE_ARGS)
+	cmake --build $(AARCH64) --parallel $(JOBS)
+	env -u PIPPIN_TEST_OPENCL qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu \
+	  $(AARCH64)/bin/pippin_tests --gtest_brief=1 --gtest_filter='-*AfterAFork' $(ARGS)
+
+cross-tools:
+	@scripts/setup.sh aarch64
 
 configure: venv
 	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON -DPIPPIN_BUILD_PYTHON=ON \

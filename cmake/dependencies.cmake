@@ -39,7 +39,7 @@ target_compile_definitions(pippin_dependencies INTERFACE FMT_HEADER_ONLY HWY_HEA
 
 find_package(Threads REQUIRED)
 find_package(ZLIB QUIET)
-if(NOT ZLIB_FOUND)
+if(NOT ZLIB_FOUND AND NOT PIPPIN_CPU_TESTS_ONLY)
   enable_language(C)
   pippin_fetch(zlib madler/zlib v1.3.1)
   file(GLOB zlib_sources ${zlib_SOURCE_DIR}/*.c)
@@ -49,7 +49,8 @@ if(NOT ZLIB_FOUND)
   target_include_directories(pippin_zlib SYSTEM PUBLIC ${zlib_SOURCE_DIR})
   add_library(ZLIB::ZLIB ALIAS pippin_zlib)
 endif()
-target_link_libraries(pippin_dependencies INTERFACE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(pippin_dependencies INTERFACE
+  Threads::Threads $<TARGET_NAME_IF_EXISTS:ZLIB::ZLIB> ${CMAKE_DL_LIBS})
 
 if(PIPPIN_BUILD_TESTS)
   find_package(GTest CONFIG QUIET)

@@ -3,6 +3,14 @@
 set(PIPPIN_ISAS portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   list(APPEND PIPPIN_ISAS avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  list(APPEND PIPPIN_ISAS neon)
+  # NEON is the baseline here, so Highway must be told to leave it out.
+  set(PIPPIN_FLAGS_portable -UHWY_COMPILE_ONLY_STATIC -DHWY_COMPILE_ONLY_SCALAR)
+  # This turns off Highway's own dispatch, with which its NEON code demands the AES instructions.
+  set(PIPPIN_FLAGS_neon -DTOOLCHAIN_MISS_SYS_AUXV_H)
+  # Before it allots registers, g++ would hoist so many loads that the register tile spills.
+  list(APPEND PIPPIN_FLAGS_neon $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 # What Highway asks for before it takes AVX2 or AVX3 as its static target, less AES and CLMUL.

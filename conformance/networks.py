@@ -30,6 +30,8 @@ ISAS: dict[str, set[str]] = {
     "avx2": {"avx2", "fma", "f16c"},
     "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
 }
+if platform.machine() == "aarch64":
+    ISAS = {"portable": set(), "neon": {"asimd"}}
 
 Files = dict[str, tuple[Callable[[], Path], float]]  # each with its tolerance
 

@@ -2,6 +2,7 @@
 # Gets what is missing for one job, and says what that is.
 #
 #   scripts/setup.sh build|test|lint          programs and libraries; each includes those before it
+#   scripts/setup.sh aarch64                  what `build` does, a cross compiler and an emulator
 #   scripts/setup.sh venv FOLDER REQUIREMENTS  a Python environment
 #
 # Packages are installed with apt where that is allowed, and otherwise unpacked into build/packages,
@@ -65,6 +66,13 @@ find_missing() {
   need_header zlib.h zlib1g-dev
   [[ $1 != build ]] || return 0
 
+  if [[ $1 == aarch64 ]]; then
+    need_program aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
+    need_program qemu-aarch64 qemu-user
+    [[ -d /usr/src/googletest || -d $packages/usr/src/googletest ]] || missing+=(googletest)
+    return
+  fi
+
   need_header gmock/gmock.h libgmock-dev libgtest-dev
   need_program pkg-config pkg-config
   need_opencl
@@ -123,7 +131,7 @@ install_missing() {
     install_with_apt
   elif sudo --non-interactive true 2>/dev/null; then
     install_with_apt sudo
-  elif [[ " ${missing[*]} " =~ \ (g\+\+|python3)\  ]]; then
+  elif [[ " ${missing[*]} " =~ \ (g\+\+[^ ]*|python3)\  ]]; then
     die "only root can install ${BASH_REMATCH[1]}: run 'sudo apt-get install ${missing[*]}'"
   elif [[ ${missing[*]} != ccache ]]; then  # It only saves time, so it isn't worth a download alone.
     unpack_with_apt
@@ -153,10 +161,10 @@ update_venv() {
 }
 
 case ${1:-} in
-  build | test | lint)
+  build | test | lint | aarch64)
     find_missing "$1"
     if ((${#missing[@]})); then install_missing; fi
     ;;
   venv) update_venv "${@:2}" ;;
-  *) die "usage: $0 build | test | lint | venv FOLDER REQUIREMENTS" ;;
+  *) die "usage: $0 build | test | lint | aarch64 | venv FOLDER REQUIREMENTS" ;;
 esac

@@ -8,18 +8,25 @@ target_link_libraries(pippin_internal INTERFACE pippin_flags pippin_dependencies
 # Compiled once, for the shared library, the command, the Python module and the tests.
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "^cli/|^devices/cpu/simd/")
+if(PIPPIN_CPU_TESTS_ONLY)
+  list(FILTER sources EXCLUDE REGEX "^(api|devices/cuda|formats|import|tools)/")
+endif()
 add_library(pippin_core OBJECT ${sources})
 target_link_libraries(pippin_core PUBLIC pippin_internal)
 # Parsing these is half of the time that a typical file takes.
 target_precompile_headers(pippin_core PRIVATE
   <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional> <set>
   <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
-set_source_files_properties(api/model.cpp PROPERTIES
+set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS PIPPIN_VERSION="${PROJECT_VERSION}")
 
 file(GLOB leaf_kernels CONFIGURE_DEPENDS devices/cpu/simd/*.cpp)
 if(leaf_kernels)
   pippin_add_leaf_kernels(pippin_core ${leaf_kernels})
+endif()
+
+if(PIPPIN_CPU_TESTS_ONLY)
+  return()
 endif()
 
 add_library(pippin SHARED)

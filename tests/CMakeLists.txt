@@ -1,6 +1,8 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-if(NOT sources)
-  return()
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+  *_test.cpp support/*.cpp)
+if(PIPPIN_CPU_TESTS_ONLY)
+  list(FILTER sources INCLUDE REGEX "^(base/(half|thread_pool)_test|devices/|support/)")
+  list(FILTER sources EXCLUDE REGEX "cuda|gpu")
 endif()
 
 add_executable(pippin_tests ${sources})
@@ -13,6 +15,12 @@ target_compile_options(pippin_tests PRIVATE -O0)
 target_precompile_headers(pippin_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h>
   <algorithm> <cmath> <filesystem> <random> <span> <fmt/core.h>)
 
+add_test(NAME pippin_tests COMMAND pippin_tests)
+
+if(PIPPIN_CPU_TESTS_ONLY)
+  return()
+endif()
+
 add_subdirectory(mock_cuda)
 add_dependencies(pippin_tests pippin_mock_cuda)
 
@@ -22,5 +30,3 @@ if(PIPPIN_CUDA_INCLUDE_DIR)
   set_source_files_properties(devices/cuda/declarations_test.cpp PROPERTIES
     COMPILE_OPTIONS "-isystem;${PIPPIN_CUDA_INCLUDE_DIR}" SKIP_PRECOMPILE_HEADERS ON)
 endif()
-
-add_test(NAME pippin_tests COMMAND pippin_tests)

@@ -115,6 +115,4 @@ Model load(std::span<const std::byte> onnx, const Options& options) {
   });
 }
 
-std::string_view version() { return PIPPIN_VERSION; }
-
 }  // namespace pippin

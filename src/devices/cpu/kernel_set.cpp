@@ -10,6 +10,7 @@ namespace pippin::cpu {
 namespace portable { extern const KernelSet kKernels; }
 namespace avx2 { extern const KernelSet kKernels; }
 namespace avx512 { extern const KernelSet kKernels; }
+namespace neon { extern const KernelSet kKernels; }
 // clang-format on
 
 std::span<const KernelSet* const> available_kernels() {
@@ -25,6 +26,8 @@ std::span<const KernelSet* const> available_kernels() {
         __builtin_cpu_supports("avx512cd");
     if (has_avx2) found.push_back(&avx2::kKernels);
     if (has_avx2 && has_avx512) found.push_back(&avx512::kKernels);
+#elif defined(__aarch64__)
+    found.push_back(&neon::kKernels);
 #endif
     return found;
   }();
@@ -39,8 +42,8 @@ const KernelSet& best_kernels() {
     if (set->name == cap) return *set;
   }
   // A cap that this processor doesn't reach is no cap.
-  if (cap.empty() || cap == "avx2" || cap == "avx512") return *sets.back();
-  throw Error(text("PIPPIN_ISA is \"{}\"", cap), "choose portable, avx2 or avx512");
+  if (cap.empty() || cap == "avx2" || cap == "avx512" || cap == "neon") return *sets.back();
+  throw Error(text("PIPPIN_ISA is \"{}\"", cap), "choose portable, avx2, avx512 or neon");
 }
 
 }  // namespace pippin::cpu

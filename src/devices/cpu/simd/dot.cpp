@@ -8,7 +8,7 @@ namespace {
 // The register tile. With 32 registers, 6 × 4 accumulators leave room for 4 vectors of weights and
 // a broadcast, and need 10 loads for 24 multiply-adds. With 16 registers, it is 6 × 2.
 constexpr int kRows = 6;
-constexpr int kVectors = kLanes == 16 ? 4 : 2;
+constexpr int kVectors = kLanes == 16 || PIPPIN_NEON ? 4 : 2;
 
 /// Reduction steps between prefetches: about 24 cycles' work.
 constexpr int kUnroll = kVectors == 4 ? 1 : 4;

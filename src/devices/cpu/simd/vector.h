@@ -31,9 +31,11 @@ static_assert(kLanes <= kMaxLanes);
 inline constexpr float kInfinity = __builtin_inff();
 inline constexpr float kNan = __builtin_nanf("");
 
+#define PIPPIN_NEON (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR)
+
 /// Whether Highway converts f16 with the processor's instructions. Its emulation gets infinities
 /// and overflow wrong.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || PIPPIN_NEON
 inline constexpr bool kHasF16 = true;
 #else
 inline constexpr bool kHasF16 = false;
@@ -83,17 +85,17 @@ HWY_INLINE Floats look_up(Floats table, Ints indices) {
 }
 #endif
 
-// Highway's Min and Max drop a NaN on x86. These are `Fn::min` and `Fn::max`, which keep it.
+// Highway's Min and Max may drop a NaN. These are `Fn::min` and `Fn::max`, which keep it.
 HWY_INLINE Floats minimum(Floats a, Floats b) { return choose(hn::Or(a < b, hn::IsNaN(a)), a, b); }
 HWY_INLINE Floats maximum(Floats a, Floats b) { return choose(hn::Or(a > b, hn::IsNaN(a)), a, b); }
 
 /// Limits that keep a NaN in `x`. x86's instructions return their second operand for one.
 HWY_INLINE Floats at_most(Floats x, float limit) {
-  if constexpr (kHasF16) return hn::Min(splat(limit), x);
+  if constexpr (HWY_ARCH_X86 && kHasF16) return hn::Min(splat(limit), x);
   return choose(x > splat(limit), splat(limit), x);
 }
 HWY_INLINE Floats at_least(Floats x, float limit) {
-  if constexpr (kHasF16) return hn::Max(splat(limit), x);
+  if constexpr (HWY_ARCH_X86 && kHasF16) return hn::Max(splat(limit), x);
   return choose(x < splat(limit), splat(limit), x);
 }
 
@@ -120,7 +122,7 @@ HWY_INLINE Floats load(const BFloat16* from) {
 }
 
 HWY_INLINE Floats load(const Half* from) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || PIPPIN_NEON
   const hn::Rebind<hwy::float16_t, decltype(kF32)> f16;
   return hn::PromoteTo(kF32, hn::LoadU(f16, reinterpret_cast<const hwy::float16_t*>(from)));
 #else
