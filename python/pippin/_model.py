@@ -204,7 +204,7 @@ def load(
     Args:
         devices: "auto"; a list to choose among by cost, such as "cuda,cpu"; one name, which runs
             everything or fails; or one of Core ML's compute units, such as "CPU_ONLY".
-        precision: "auto", "f32" or "declared".
+        precision: "auto", "f32", "declared" or "bf16".
         threads: by default, one for each physical core that this process may use.
         function: which function of a multifunction package.
         pins: a device for the ops whose name or type matches a pattern, in which `*` stands for

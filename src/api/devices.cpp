@@ -11,6 +11,7 @@
 #include "devices/cuda/cuda_device.h"
 #include "devices/opencl/opencl_device.h"
 #include "devices/reference/reference_device.h"
+#include "runtime/precision.h"
 
 namespace pippin {
 namespace {
@@ -190,7 +191,7 @@ class Chooser {
     std::vector<std::string> names;
     for (int index = 0; index < std::ssize(api.devices()); ++index) {
       if (names.emplace_back(api.name_of(index)) == name || name == api.name)
-        return api.make(index, {.may_narrow = precision_ == Precision::automatic});
+        return api.make(index, {.may_narrow = may_narrow(precision_)});
     }
     fail("there is no device \"{}\": {}", name,
          names.empty() ? api.absence() : text("{} has only {}", api.name, joined(names)));

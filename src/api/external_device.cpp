@@ -4,6 +4,7 @@
 
 #include "ir/printer.h"
 #include "pippin/model.h"
+#include "runtime/precision.h"
 
 namespace pippin {
 namespace {
@@ -91,9 +92,7 @@ class ExternalGraph final : public CompiledGraph {
 class ExternalDevice final : public Device {
  public:
   ExternalDevice(std::shared_ptr<const experimental::Device> device, Precision precision)
-      : device_(std::move(device)),
-        name_(device_->name()),
-        may_narrow_(precision == Precision::automatic) {}
+      : device_(std::move(device)), name_(device_->name()), may_narrow_(may_narrow(precision)) {}
 
   std::string_view name() const override { return name_; }
   DeviceTraits traits() const override {

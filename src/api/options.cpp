@@ -65,7 +65,8 @@ Precision parse_precision(std::string_view name) {
   if (name == "auto") return Precision::automatic;
   if (name == "f32") return Precision::f32;
   if (name == "declared") return Precision::declared;
-  throw Error(text("there is no precision \"{}\"", name), "choose auto, f32 or declared");
+  if (name == "bf16") return Precision::bf16;
+  throw Error(text("there is no precision \"{}\"", name), "choose auto, f32, declared or bf16");
 }
 
 Settings::Settings(const Options& options)

@@ -87,7 +87,7 @@ Pin parse_pin(const std::string& word) {
 }
 
 void add_precision(CLI::App& command, Options& options) {
-  add_option(command, "--precision", "NAME", "auto, f32 or declared",
+  add_option(command, "--precision", "NAME", "auto, f32, declared or bf16",
              [&options](const std::string& name) { options.precision = parse_precision(name); });
 }
 

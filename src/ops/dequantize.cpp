@@ -3,11 +3,11 @@
 #include <bit>
 
 #include "ir/typing.h"
+#include "ops/integer_products.h"
 
 namespace pippin {
 namespace {
 
-bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
 bool is_scale(DType dtype) { return dtype == DType::f16 || dtype == DType::f32; }
 
 Extents fixed_shape(const Typing& in, const Type& part) {

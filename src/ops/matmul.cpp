@@ -2,18 +2,24 @@
 
 #include "ir/scalar.h"
 #include "ir/typing.h"
+#include "ops/product_shapes.h"
 #include "ops/views.h"
 
 namespace pippin {
 
-Type MatMul::infer(const Typing& in) const {
+Shape matmul_shape(const Typing& in) {
   const Shape& a = in[0].shape;
   const Shape& b = in[1].shape;
   in.require(a.size() >= 2 && b.size() >= 2, "expected matrices");
   in.require_equal(a.back(), b[b.size() - 2], "the inner sizes differ");
-  Type result{in.arithmetic_dtype(), in.broadcast(batch_axes(a), batch_axes(b))};
-  result.shape.insert(result.shape.end(), {a[a.size() - 2], b.back()});
-  return result;
+  Shape shape = in.broadcast(batch_axes(a), batch_axes(b));
+  shape.insert(shape.end(), {a[a.size() - 2], b.back()});
+  return shape;
+}
+
+Type MatMul::infer(const Typing& in) const {
+  const Shape shape = matmul_shape(in);
+  return {in.arithmetic_dtype(), shape};
 }
 
 void MatMul::evaluate(const Evaluation& e) const {

@@ -4,6 +4,7 @@
 #include "ops/control.h"
 #include "ops/dequantize.h"
 #include "ops/indexing.h"
+#include "ops/integer_products.h"
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/random.h"
@@ -22,6 +23,7 @@ std::span<const Op> all_ops() {
         FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{}, Overwrite{}, Measure{},
         If{},        While{},     Result{},    Append{},
     };
+    ops.insert(ops.end(), {IntegerMatMul{}, IntegerConv{}});
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;
   }();

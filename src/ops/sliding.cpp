@@ -3,6 +3,7 @@
 #include "ir/typing.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/product_shapes.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
 
@@ -51,7 +52,8 @@ Shape slid_shape(const Typing& in, const Sliding& sliding, const Shape& window,
 
 Attributes Conv::attributes() { return with_sliding({{"groups", &groups}}, sliding); }
 
-Type Conv::infer(const Typing& in) const {
+Shape conv_shape(const Conv& op, const Typing& in) {
+  const auto& [sliding, groups] = op;
   const Shape& weights = in[1].shape;
   in.require(weights.size() >= 3, "the weights have no spatial axis");
   in.require(groups > 0, "the number of groups must be positive");
@@ -60,6 +62,11 @@ Type Conv::infer(const Typing& in) const {
   in.require_equal(floor_div(weights[0], groups) * groups, weights[0],
                    "the groups do not divide the output channels");
   shape[1] = weights[0];
+  return shape;
+}
+
+Type Conv::infer(const Typing& in) const {
+  const Shape shape = conv_shape(*this, in);
   return {in.float_dtype(), shape};
 }
 

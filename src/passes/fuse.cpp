@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 
 namespace pippin {
@@ -71,6 +72,10 @@ class Fuser {
     bool is_output = false;
     /// The anchor from which elementwise ops lead here, each the only user of the one before.
     Value chain;
+    /// The last value on that way that is 8-bit integers.
+    Value chain_bytes;
+    /// Whether it is to be stored by its own chain's kernel, whatever else it could join.
+    bool ends_chain = false;
     /// A row reduction, or elementwise arithmetic on one: a statistic of each row.
     bool is_per_row = false;
     /// Kernels are numbered from the last to run.
@@ -109,9 +114,27 @@ class Fuser {
       if (rules_.can_anchor(node, {})) state(node).chain = node;
       if (!node->op.flags().elementwise) continue;
       for (const Value operand : node->operands) {
-        if (continues(operand)) state(node).chain = state(operand).chain;
+        if (continues(operand)) continue_chain(operand, node);
+      }
+      if (state(node).chain && is_byte(node.dtype())) state(node).chain_bytes = node;
+    }
+  }
+
+  /// Where two chains meet, the earlier anchor's has to be stored, and bytes are the least to
+  /// store.
+  void continue_chain(Value operand, Value node) {
+    const Value rival = state(node).chain;
+    if (rival && rival != state(operand).chain) {
+      const bool is_earlier = state(operand).chain->id < rival->id;
+      if (const Value bytes = state(is_earlier ? operand : node).chain_bytes) {
+        state(bytes).ends_chain = true;
+        for (Value link = state(bytes).users[0]; link != node; link = state(link).users[0])
+          state(link).chain = {};
+        if (is_earlier) return;
       }
     }
+    state(node).chain = state(operand).chain;
+    state(node).chain_bytes = state(operand).chain_bytes;
   }
 
   void find_row_statistics() {
@@ -165,7 +188,7 @@ class Fuser {
 
   bool try_to_join(Value node, int kernel) {
     Fusion& fusion = kernels_[kernel];
-    if (fusion.alone) return false;
+    if (fusion.alone || state(node).ends_chain) return false;
     Entry entry;
     trace_users(node, kernel, entry);
     if (!entry.possible) return false;

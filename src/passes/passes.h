@@ -12,6 +12,10 @@ namespace pippin {
 /// Removes the rounding marks, so that f16 and bf16 values keep f32's precision between ops.
 Graph drop_marks(const Graph& graph);
 
+/// Moves matmuls, convs and max pooling from dequantised values to the 8-bit integers behind them.
+/// It comes before `simplify`, which would turn small weights into floats.
+Graph raise_quantized(const Graph& graph);
+
 /// Folds constants and shape arithmetic, removes ops that do nothing, merges duplicates and drops
 /// dead nodes. No result changes, and no large constant is expanded, widened or moved.
 Graph simplify(Graph graph);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/dequantize.h"
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -212,7 +213,7 @@ class ViewHoister {
       const auto attached = [&](Value operand) { return is_attached[operand->id]; };
       const bool is_elementwise = node->op.flags().elementwise;
       is_attached[node->id] =
-          node.as<MatMul>() || node.as<Conv>() || node.as<Reduce>() ||
+          node.as<MatMul>() || node.as<Conv>() || is_integer_product(node) || node.as<Reduce>() ||
           (is_elementwise && std::any_of(node->operands.begin(), node->operands.end(), attached));
       can_take[node->id] = is_elementwise ? !is_attached[node->id]
                                           : is_movable(node) && can_take[node.operand(0)->id];

@@ -37,7 +37,7 @@ Graph prepared(const Graph& source, CompileOptions options) {
   const bool rounds_each_op = options.precision == Precision::declared;
   Graph graph =
       rounds_each_op ? rewrite(source, [](Value) { return Value(); }) : drop_marks(source);
-  if (options.optimise) graph = precompute_weights(simplify(std::move(graph)));
+  if (options.optimise) graph = precompute_weights(simplify(raise_quantized(graph)));
   if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
   return graph;
 }

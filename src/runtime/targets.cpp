@@ -4,6 +4,7 @@
 #include <map>
 
 #include "passes/passes.h"
+#include "runtime/precision.h"
 
 namespace pippin {
 namespace {
@@ -87,8 +88,7 @@ Costs::Costs(const Targets& targets, size_t device, const Graph& graph, Precisio
     : targets_(targets),
       device_(*targets.devices[device]),
       is_gpu_(device_.traits().kind == DeviceTraits::Kind::gpu),
-      is_narrow_(precision == Precision::automatic &&
-                 std::ranges::any_of(graph.nodes(), is_declared_narrow)) {}
+      is_narrow_(may_narrow(precision) && std::ranges::any_of(graph.nodes(), is_declared_narrow)) {}
 
 double Costs::of(const Work& work) {
   const double computing = of(work.unit, work.operations);

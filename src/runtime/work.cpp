@@ -5,6 +5,7 @@
 
 #include "ops/dequantize.h"
 #include "ops/indexing.h"
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
@@ -20,7 +21,7 @@ constexpr double kComposite = 5;
 
 /// Only a dense conv of stride 1 can gain on a matmul of as many operations.
 bool reuses_windows(Value node) {
-  const Conv& op = *node.as<Conv>();
+  const Conv& op = *conv_of(node);
   const auto is_one = [](int64_t stride) { return stride == 1; };
   return op.groups == 1 && std::ranges::all_of(op.sliding.strides, is_one) &&
          node.operand(1).dim(-1) != 1;
@@ -28,7 +29,8 @@ bool reuses_windows(Value node) {
 
 Work arithmetic_of(Value node, const TypicalSizes& sizes) {
   const double results = sizes.elements(node);
-  if (node.as<MatMul>()) return {Unit::matmul, 2 * results * sizes.of(node.operand(0).dim(-1))};
+  if (node.as<MatMul>() || node.as<IntegerMatMul>())
+    return {Unit::matmul, 2 * results * sizes.of(node.operand(0).dim(-1))};
   if (const auto* op = node.as<Recurrent>()) {
     const Value x = node.operand(0);
     return {.unit = Unit::matmul,
@@ -39,7 +41,7 @@ Work arithmetic_of(Value node, const TypicalSizes& sizes) {
   if (const auto* op = node.as<CumSum>()) {
     return {.operations = results, .line_length = sizes.of(node.dim(op->axis))};
   }
-  if (node.as<Conv>()) {
+  if (conv_of(node)) {
     const Value weights = node.operand(1);
     const double window = sizes.elements(weights) / std::max(sizes.of(weights.dim(0)), 1.0);
     return {reuses_windows(node) ? Unit::conv : Unit::matmul, 2 * results * window};
@@ -166,7 +168,7 @@ std::vector<Work> work_of(const Graph& graph, std::span<const KernelInfo> kernel
 std::vector<KernelInfo> likely_kernels(const Graph& graph) {
   const std::vector<bool> is_constant = constant_nodes(graph);
   const auto can_anchor = [](Value node, std::span<const Value> others) {
-    return (node.as<MatMul>() || node.as<Conv>()) && others.empty();
+    return (node.as<MatMul>() || node.as<Conv>() || is_integer_product(node)) && others.empty();
   };
   const auto absorbs = [&](Value node, size_t index) {
     return is_constant[node.operand(index)->id];

@@ -5,6 +5,7 @@
 #include "api/options.h"
 #include "devices/gpu/gpu_device.h"
 #include "devices/reference/reference_device.h"
+#include "runtime/precision.h"
 
 namespace pippin {
 namespace {
@@ -19,7 +20,7 @@ class Printer final : public Device {
   bool supports(Value node) const override { return gpu::supports(node); }
 
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
-    const gpu::Options options{dialect_ == gpu::Dialect::cuda && precision == Precision::automatic};
+    const gpu::Options options{dialect_ == gpu::Dialect::cuda && may_narrow(precision)};
     for (gpu::Source& source : gpu::sources_of(graph, dialect_, options)) {
       if (std::ranges::count(sources_, source.text, &gpu::Source::text) == 0)
         sources_.push_back(std::move(source));

@@ -182,7 +182,7 @@ Bottleneck::Bottleneck(const Binding& binding) {
 
 /// Whether the fusion is a 1 × 1 conv that `Pointwise` runs as well as its own kernel would.
 bool is_pointwise(const Machine& machine, const Fusion& fusion) {
-  if (kernel_for(machine, fusion).bind != bind_conv || machine.precision == Precision::bf16)
+  if (kernel_for(machine, fusion).name != "conv" || machine.precision == Precision::bf16)
     return false;
   const Value conv = fusion.anchors[0];
   const Conv& op = *conv.as<Conv>();

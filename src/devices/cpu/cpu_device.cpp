@@ -1,8 +1,11 @@
 #include "devices/cpu/cpu_device.h"
 
 #include "base/processor.h"
+#include "devices/cpu/byte_pool.h"
 #include "devices/cpu/cpu_graph.h"
+#include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
 #include "runtime/borrowing.h"
@@ -25,6 +28,8 @@ class CpuDevice final : public Device {
   /// Softmax, the norms and RoPE have no kernels of their own: decomposed, they fuse into one
   /// program with their neighbours.
   bool supports(Value node) const override {
+    if (is_integer_product(node)) return fits_integer_tile(node);
+    if (is_byte_pool(node)) return true;
     const bool has_kernel = (node.as<Attention>() || node.as<Pool>()) && node.dtype() == DType::f32;
     return has_kernel || node.as<Append>() || !node->op.is_composite();
   }

@@ -6,12 +6,27 @@
 
 namespace pippin::cpu {
 
-/// What becomes of finished sums: (sum + bias[j]) · scale[j] + residual[i][j], held above the floor
-/// and then below the ceiling. Any part may be null. Neither bound may be NaN, and a zero on its
-/// bound keeps its own sign.
+/// What a tile multiplies. Its element is always a word of 32 bits. A word of narrow factors holds
+/// neighbours along the depth, whose products one step adds up.
+enum class Arithmetic : uint8_t {
+  f32,
+  bf16,  ///< Summed in f32.
+  i16,   ///< Summed in i32, as is the next.
+  i8,    ///< Signed weights, times unsigned rows.
+};
+
+constexpr bool is_integer(Arithmetic arithmetic) { return arithmetic >= Arithmetic::i16; }
+constexpr int64_t factors_per_word(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::f32 ? 1 : arithmetic == Arithmetic::i8 ? 4 : 2;
+}
+
+/// What becomes of finished sums: (sum + bias[j]) · scale[j] + shift[j] + residual[i][j], held
+/// above the floor and then below the ceiling. Any part may be null. Neither bound may be NaN, and
+/// a zero on its bound keeps its own sign.
 struct Finish {
   const float* bias;
   const float* scale;
+  const float* shift;
   const float* residual;
   int64_t residual_pitch;
   const float* floor;
@@ -37,7 +52,9 @@ struct DotArgs {
   float* out;
   int64_t out_pitch;
   bool accumulate;
-  const Finish* finish = nullptr;
+  const Finish* finish = nullptr;  ///< For sums in f32.
+  /// For sums in i32, which `out` then holds: what each column starts from, unless they accumulate.
+  const int32_t* starts = nullptr;
 
   /// Memory that the next call needs, to be fetched a little at a time during this one.
   const void* upcoming = nullptr;

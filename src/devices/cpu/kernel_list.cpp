@@ -2,11 +2,14 @@
 
 #include "devices/cpu/append.h"
 #include "devices/cpu/bottleneck.h"
+#include "devices/cpu/byte_pool.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/depthwise.h"
 #include "devices/cpu/winograd.h"
+#include "devices/cpu/word_packing.h"
 #include "ops/append.h"
 #include "ops/indexing.h"
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
@@ -23,16 +26,21 @@ bool is_product(Value node) {
 
 bool is_recurrence(Value node) { return node.as<Recurrent>() && node.dtype() == DType::f32; }
 
-/// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue.
+/// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue. They share
+/// their rows too, which compressed weights need in f32.
 bool can_anchor(Value node, std::span<const Value> others) {
+  if (is_integer_product(node)) return others.empty();
   if (!is_product(node) || others.empty()) return is_product(node);
   const Value other = others[0];
   return others.size() == 1 && node.as<MatMul>() && other.as<MatMul>() &&
-         node.operand(0) == other.operand(0) && node.operand(1).shape() == other.operand(1).shape();
+         node.operand(0) == other.operand(0) &&
+         node.operand(1).shape() == other.operand(1).shape() &&
+         reads_compressed(node, 1) == reads_compressed(other, 1);
 }
 
 bool is_packed_ahead(Value node, size_t operand) {
   if (reads_compressed(node, operand)) return true;
+  if (is_integer_product(node)) return operand % 2 == 1 && has_constant_codes(node);
   return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
 }
 
@@ -55,15 +63,18 @@ bool alone(const Machine&, const Fusion& fusion) {
 }
 
 constexpr auto kKernels = std::to_array<Kernel>({
+    {"conv_int8", anchored<is_a<IntegerConv>>, bind_conv, plan_product},
+    {"matmul_int8", anchored<is_a<IntegerMatMul>>, bind_matmul, plan_product},
     {"bottleneck", [](const Machine&, const Fusion& f) { return !f.upstream.empty(); },
      bind_bottleneck, plan_bottleneck},
     {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, /*is_roomy=*/true},
     {"depthwise", anchored<is_depthwise>, bind_depthwise, plan_depthwise},
-    {"conv", anchored<is_a<Conv>>, bind_conv},
-    {"matmul", anchored<is_a<MatMul>>, bind_matmul},
+    {"conv", anchored<is_a<Conv>>, bind_conv, plan_product},
+    {"matmul", anchored<is_a<MatMul>>, bind_matmul, plan_product},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
     {"attention", alone<is_a<Attention>>, bind_attention},
+    {"pool_int8", alone<is_byte_pool>, bind_byte_pool},
     {"pool", alone<is_a<Pool>>, bind_pool},
     {"gather", alone<is_a<Gather>>, bind_gather},
     {"flat_index", alone<is_a<FlatIndex>>, bind_flat_index},

@@ -9,6 +9,8 @@
 
 namespace pippin::cpu {
 
+struct RequantizeArgs;
+
 /// The leaf kernels of one instruction set. A lookup returns null where the instruction set has
 /// nothing better than the plain code of `loops.h`.
 struct KernelSet {
@@ -25,6 +27,13 @@ struct KernelSet {
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
   Loop transpose;
   Dot (*dot)(DType weights);
+  /// For words of narrow factors. Every set has i16, and the others need instructions of their own.
+  Dot (*word_dot)(Arithmetic);
+  /// Turns f32 into bf16, or bytes into the rows of i16 or i8, which moves signed ones up by 128
+  /// for the latter. The operand's step is anything. Each row is filled up with zeros to whole
+  /// words.
+  Loop (*to_words)(DType from, Arithmetic);
+  void (*requantize)(const RequantizeArgs&);
   Slide (*slide)(Fold fold);
   /// It may read four vectors beyond the last code, table or scale.
   void (*expand)(const ExpandArgs&);

@@ -1,6 +1,33 @@
 #include "devices/cpu/product.h"
 
 namespace pippin::cpu {
+namespace {
+
+/// A thread's copy of its block's rows, for a format that can't read them where they lie.
+class StagedRows {
+ public:
+  StagedRows(const RowFormat& format, int64_t depth) : format_(format), depth_(depth) {}
+
+  /// The extra vector keeps the rows out of each other's cache sets.
+  int64_t pitch() const {
+    return format_.is_native(depth_) ? 0 : round_up(format_.words(depth_), kMaxLanes) + kMaxLanes;
+  }
+
+  /// Converts the rows that a table points to, and points it at the results.
+  void stage(std::span<const float*> rows, float* to) const {
+    if (format_.is_native(depth_)) return;
+    for (const float*& row : rows) {
+      format_.convert({const_cast<float*>(row), 0, 1}, to, 0, 1, depth_);
+      row = std::exchange(to, to + pitch());
+    }
+  }
+
+ private:
+  RowFormat format_;
+  int64_t depth_;
+};
+
+}  // namespace
 
 void bind_matmul(const Binding& binding) {
   Binder& binder = binding.binder;
@@ -14,9 +41,11 @@ void bind_matmul(const Binding& binding) {
   const Extents matrices = leading(binder.shape_of(matmul.operand(1)), -2);
   const bool is_batched = element_count(matrices) > 1;
   const Extents matrix_strides = broadcast_strides(matrices, dense_strides(matrices), batch);
-  Product product(binding, {.order = all_axes(shape.size()),
-                            .sections = is_batched ? element_count(batch) : 1,
-                            .depth = depth});
+  const RowFormat format(binding);
+  Product product(binding, format,
+                  {.order = all_axes(shape.size()),
+                   .sections = is_batched ? element_count(batch) : 1,
+                   .depth = format.words(depth)});
   if (product.task_count() == 0) return;
 
   Extents left_shape = leading(shape, -1);
@@ -27,9 +56,12 @@ void bind_matmul(const Binding& binding) {
 
   const int64_t flops = product.flops();
   const int64_t tasks = product.task_count();
-  const int64_t scratch_bytes = product.scratch().bytes();
+  const int64_t cycles = product.cycles();
+  const StagedRows staging(format, depth);
+  ScratchPlan plan = product.scratch();
+  const auto staged = plan.add<float>(checked_mul(product.most_rows(), staging.pitch()));
   Step step = binding.machine.step(
-      "matmul", tasks, flops / 16, scratch_bytes,
+      format.name("matmul", "matmul_bf16", "matmul_int8"), tasks, cycles, plan.bytes(),
       [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
         int64_t tabled_block = -1;
         while (const auto index = own.next()) {
@@ -38,6 +70,8 @@ void bind_matmul(const Binding& binding) {
             const int64_t first = task.section * section_rows;
             rows.locate(frame.at(left), {first + task.rows.begin, first + task.rows.end},
                         product.row_table(scratch));
+            staging.stage({product.row_table(scratch), static_cast<size_t>(task.rows.size())},
+                          staged.in(scratch));
           }
           product.run(frame, scratch, task,
                       offset_of(index_of(task.section, batch), matrix_strides), 0);

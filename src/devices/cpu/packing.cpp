@@ -3,6 +3,7 @@
 #include "base/thread_pool.h"
 #include "devices/cpu/compressed_strips.h"
 #include "devices/cpu/loops.h"
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "ops/viewed_constant.h"
 
@@ -47,7 +48,7 @@ PackPlan plan_compressed(int threads, const CompressedView& view) {
 }  // namespace
 
 WeightView WeightView::of(Value product, const TensorView& weights) {
-  const auto* conv = product.as<Conv>();
+  const Conv* conv = conv_of(product);
   if (!conv) return {weights, static_cast<int>(weights.rank()) - 2};
 
   // [outputs, channels, window...] becomes [groups, window..., channels, outputs of a group].

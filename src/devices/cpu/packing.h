@@ -20,6 +20,8 @@ struct Packing {
   int64_t matrices;
   int64_t depth;
   int64_t columns;
+  /// Unless it is f32, the elements are words of narrow factors: see `word_packing.h`.
+  Arithmetic arithmetic = Arithmetic::f32;
 
   int64_t strips() const { return ceil_div(columns, kStripColumns); }
   int64_t strip_columns(int64_t strip) const {

@@ -1,6 +1,8 @@
 #include "devices/cpu/product.h"
 
 #include "devices/cpu/compressed_strips.h"
+#include "devices/cpu/word_packing.h"
+#include "ops/integer_products.h"
 
 namespace pippin::cpu {
 namespace {
@@ -35,36 +37,24 @@ ProgramSetting bind_epilogue(const Binding& binding, const Axes& order) {
   return setting;
 }
 
-Product::Weights Product::bind_weights(const Binding& binding, Value product) {
+Product::Weights Product::bind_weights(const Binding& binding, Value product) const {
   const auto& [machine, binder, fusion, packed] = binding;
-  const auto dot = machine.kernels.dot;
+  const Arithmetic arithmetic = format_.arithmetic();
+  const auto dot = [&](const Packing& packing) {
+    return arithmetic == Arithmetic::f32 ? kernels_->dot(packing.dtype)
+                                         : kernels_->word_dot(arithmetic);
+  };
   if (const auto found = packed.find(product->id); found != packed.end()) {
     const auto& [packing, data, compressed] = found->second;
     binder.count_traffic(compressed ? compressed->bytes() : packing.bytes());
-    return {packing, dot(packing.dtype), data.get(), {}, compressed.get()};
+    return {packing, dot(packing), data.get(), {}, compressed.get()};
   }
-
-  const Place source = binder.read(product.operand(1));
-  const WeightView layout =
-      WeightView::of(product, {nullptr, source.dtype, source.shape(), source.strides()});
-  const Packing packing = layout.packing();
-  const Address to = binder.allocate(DType::u8, {packing.bytes()}, {0});
-  const int64_t tasks = packing.bytes() == 0 ? 0 : packing.matrices * packing.strips();
-  binder.add(
-      machine.step("pack", tasks, packing.bytes() / 8, 0,
-                   [=, &kernels = machine.kernels](const Frame& frame, Tasks& own, std::byte*) {
-                     WeightView weights = layout;
-                     weights.view.data = frame.at(source);
-                     while (const auto task = own.next()) {
-                       pack_strip(kernels, weights, *task / packing.strips(),
-                                  *task % packing.strips(), frame.at(to));
-                     }
-                   }));
-  return {packing, dot(packing.dtype), nullptr, to};
+  const auto [packing, address] = bind_packing(binding, product, arithmetic);
+  return {packing, dot(packing), nullptr, address};
 }
 
-Product::Product(const Binding& binding, Geometry geometry)
-    : kernels_(&binding.machine.kernels), geometry_(std::move(geometry)) {
+Product::Product(const Binding& binding, const RowFormat& format, Geometry geometry)
+    : kernels_(&binding.machine.kernels), format_(format), geometry_(std::move(geometry)) {
   const auto& [machine, binder, fusion, packed] = binding;
   for (const Value anchor : fusion.anchors) weights_.push_back(bind_weights(binding, anchor));
   ProgramSetting setting = bind_epilogue(binding, geometry_.order);
@@ -73,11 +63,19 @@ Product::Product(const Binding& binding, Geometry geometry)
   if (element_count(shape) == 0) return;
   section_rows_ = element_count(leading(shape, -1)) / geometry_.sections;
   choose_blocks(machine.threads);
+  const int64_t depth = depth_of(fusion.anchors[0]).evaluate(binder.bindings());
+  flops_ = convert<int64_t>(2.0 * static_cast<double>(element_count(shape)) *
+                            static_cast<double>(depth * std::ssize(weights_)));
 
   setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
   Fusion rest = fusion;
-  for (size_t i = 0; i < weights_.size(); ++i) {
-    weights_[i].epilogue = RegisterEpilogue::take(rest, i, setting);
+  if (is_integer(format.arithmetic())) {
+    starts_ = scratch_.add<int32_t>(kStripColumns);
+    if (fusion.anchors[0].dtype() == DType::f32)
+      requantizer_.emplace(rest, setting, weights_[0].packing.columns);
+  } else {
+    for (size_t i = 0; i < weights_.size(); ++i)
+      weights_[i].epilogue = RegisterEpilogue::take(rest, i, setting);
   }
   epilogue_ = compile_program(rest, setting);
   row_table_ = scratch_.add<const float*>(most_rows_);
@@ -112,19 +110,21 @@ Product::Task Product::task(int64_t index) const {
           index / strips_ % geometry_.groups, index % strips_};
 }
 
-int64_t Product::flops() const {
-  const Packing& packing = weights_[0].packing;
-  const double products =
-      static_cast<double>(geometry_.sections * section_rows_ * geometry_.groups * packing.columns) *
-      static_cast<double>(packing.depth * std::ssize(weights_));
-  return convert<int64_t>(2 * products);
-}
-
 /// It decides the order of the sums, so it must not depend on how the rows are cut into blocks.
 int64_t Product::piece_depth(const Weights& weights) const {
   const bool is_small = weights.compressed && section_rows_ <= kFewRows;
   return (is_small ? kSmallPieceBytes : kPieceBytes) /
          (kStripColumns * size_of(weights.packing.dtype));
+}
+
+const int32_t* Product::starts(const Frame& frame, std::byte* scratch, const std::byte* strip,
+                               int64_t pitch) const {
+  if (!is_integer(format_.arithmetic())) return nullptr;
+  const int32_t factor = -format_.zero_point(frame);
+  const int64_t sums = (weights_[0].packing.depth - 1) * pitch;
+  for (int64_t j = 0; j < pitch; ++j)
+    starts_.in(scratch)[j] = compute(Fn::mul, factor, load_unaligned<int32_t>(strip, sums + j));
+  return starts_.in(scratch);
 }
 
 /// Cuts the reduction into pieces of whole taps or, if one tap is too deep, of parts of a tap.
@@ -170,6 +170,9 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
   float* sums = sums_.in(scratch);
   for (const Weights& weights : weights_) {
     const std::byte* base = weights.constant ? weights.constant : frame.at(weights.transient);
+    const std::byte* strip =
+        base + (weights.compressed ? 0 : weights.packing.strip_offset(matrix, task.strip));
+    const int64_t pitch = weights.packing.strip_pitch(task.strip);
     const Finish finish = weights.epilogue.at(frame, rows.begin, columns.begin);
     const auto point = [&](DotArgs& args, Range piece) {
       const Range next{piece.end, piece.end + piece.size()};
@@ -180,8 +183,7 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
         args.upcoming = base + codes.begin;
         args.upcoming_bytes = codes.size();
       } else {
-        const std::byte* strip = base + weights.packing.strip_offset(matrix, task.strip);
-        const int64_t row_bytes = args.weight_pitch * size_of(weights.packing.dtype);
+        const int64_t row_bytes = pitch * size_of(weights.packing.dtype);
         args.weights = strip + piece.begin * row_bytes;
         args.upcoming = strip + next.begin * row_bytes;
         args.upcoming_bytes = next.size() * row_bytes;
@@ -191,17 +193,19 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
              {.rows = row_table(scratch),
               .row_count = rows.size(),
               .shift = shift,
-              .weight_pitch = weights.packing.strip_pitch(task.strip),
+              .weight_pitch = pitch,
               .columns = columns.size(),
               .out = sums,
               .out_pitch = kStripColumns,
               .accumulate = false,
               .finish = &finish,
+              .starts = starts(frame, scratch, strip, pitch),
               .wanted_lines = &weights == &weights_.back() ? wanted.list() : nullptr},
              point);
     sums += epilogue_->anchor_spacing;
   }
-  if (weights_[0].epilogue.destination) return;
+  if (requantizer_) requantizer_->run(frame, {sums_.in(scratch), kStripColumns, 1}, rows, columns);
+  if (weights_[0].epilogue.destination || (requantizer_ && requantizer_->is_complete())) return;
   epilogue_->run(frame, epilogue_scratch_.in(scratch), rows, columns, sums_.in(scratch));
 }
 

@@ -3,7 +3,8 @@
 #include <vector>
 
 #include "devices/cpu/kernels.h"
-#include "devices/cpu/register_epilogue.h"
+#include "devices/cpu/requantizer.h"
+#include "devices/cpu/row_format.h"
 
 namespace pippin::cpu {
 
@@ -18,13 +19,13 @@ ProgramSetting bind_epilogue(const Binding& binding, const Axes& order);
 /// weights is first expanded into the thread's scratch memory.
 class Product {
  public:
-  /// How the result is shaped, and how each row of activations is read.
+  /// How the result is shaped, and how each row of activations is read, in words.
   struct Geometry {
     Axes order;          ///< The result's axes, with the columns' last.
     int64_t sections;    ///< The rows fall into this many equal sections, which no block crosses.
     int64_t groups = 1;  ///< Each has its own matrix of weights, and its own part of the columns.
     std::vector<int64_t> taps = {0};
-    int64_t depth = 0;  ///< Consecutive elements at each tap.
+    int64_t depth = 0;  ///< Consecutive words at each tap.
   };
 
   struct Task {
@@ -36,12 +37,14 @@ class Product {
   };
 
   /// Binds the weights, packing them now if they are not constant, and the epilogue.
-  Product(const Binding& binding, Geometry geometry);
+  Product(const Binding& binding, const RowFormat& format, Geometry geometry);
 
   int64_t task_count() const { return geometry_.sections * blocks_ * geometry_.groups * strips_; }
   Task task(int64_t index) const;
   int64_t most_rows() const { return most_rows_; }
-  int64_t flops() const;
+  int64_t flops() const { return flops_; }
+  /// An estimate, for `Machine::step`.
+  int64_t cycles() const { return flops_ / (16 * format_.per_word()); }
   /// The start of each thread's scratch memory is the product's.
   const ScratchPlan& scratch() const { return scratch_; }
 
@@ -61,25 +64,32 @@ class Product {
     RegisterEpilogue epilogue{};
   };
 
-  static Weights bind_weights(const Binding& binding, Value product);
+  Weights bind_weights(const Binding& binding, Value product) const;
   void choose_blocks(int threads);
   int64_t piece_depth(const Weights& weights) const;
+  /// What makes up for the zero point of the rows, for each column of a strip of integers.
+  const int32_t* starts(const Frame& frame, std::byte* scratch, const std::byte* strip,
+                        int64_t pitch) const;
   /// `point(args, rows)` points the arguments at those rows of a strip, and at what is to follow.
   void multiply(const Weights& weights, DotArgs args, const auto& point) const;
 
   const KernelSet* kernels_;
+  RowFormat format_;
   Geometry geometry_;
   std::vector<Weights> weights_;  // One for each anchor.
   int64_t section_rows_ = 0;
   int64_t blocks_ = 0;  // In each section.
   int64_t most_rows_ = 0;
   int64_t strips_ = 0;  // In each group.
+  int64_t flops_ = 0;
+  std::optional<Requantizer> requantizer_;
   std::optional<TileProgram> epilogue_;
 
   ScratchPlan scratch_;
   ScratchPlan::Array<const float*> row_table_;
   ScratchPlan::Array<const void*> wanted_lines_;
   ScratchPlan::Array<float> sums_;
+  ScratchPlan::Array<int32_t> starts_;
   ScratchPlan::Array<float> expanded_;
   ScratchPlan::Array<std::byte> epilogue_scratch_;
 };

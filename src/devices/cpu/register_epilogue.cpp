@@ -9,24 +9,36 @@
 namespace pippin::cpu {
 namespace {
 
-using Operand = RegisterEpilogue::Operand;
+using Extent = EpilogueOperand::Extent;
 
-/// How an operand must vary over the result.
-enum class Extent : uint8_t { scalar, row, matrix };
-
-std::optional<Operand> as_operand(const Place& place, Extent extent, const Extents& shape,
-                                  const Axes& order) {
-  const Place laid = broadcast_place(place, shape).transposed(order);
+std::optional<EpilogueOperand> as_operand(const Place& place, Extent extent, const Fusion& fusion,
+                                          const ProgramSetting& setting) {
+  const Place laid =
+      broadcast_place(place, evaluate(fusion.shape, setting.bindings)).transposed(setting.order);
   const Extents matrix{element_count(leading(laid.shape(), -1)), laid.shape().back()};
   const auto strides = reshaped_strides(laid.shape(), laid.strides(), matrix);
   if (!strides) return std::nullopt;
   const int64_t pitch = matrix[0] == 1 ? 0 : (*strides)[0];
-  const bool fits = (*strides)[1] == (extent == Extent::scalar ? 0 : 1) &&
-                    (extent == Extent::matrix || pitch == 0);
-  return fits ? std::optional(Operand{laid, pitch}) : std::nullopt;
+  const int64_t step = extent == Extent::scalar ? 0 : 1;
+  if ((*strides)[1] != step || (extent != Extent::matrix && pitch != 0)) return std::nullopt;
+  return EpilogueOperand{laid, pitch, step, size_of(place.dtype)};
 }
 
-/// The one node that needs `value`, if that is in the body.
+}  // namespace
+
+std::optional<EpilogueOperand> EpilogueOperand::loaded(Value value, Extent extent,
+                                                       const Fusion& fusion,
+                                                       const ProgramSetting& setting) {
+  const auto load = std::ranges::find(fusion.loads, value);
+  if (load == fusion.loads.end()) return std::nullopt;
+  return as_operand(setting.loads[load - fusion.loads.begin()], extent, fusion, setting);
+}
+
+std::optional<EpilogueOperand> EpilogueOperand::stored(const Fusion& fusion,
+                                                       const ProgramSetting& setting) {
+  return as_operand(setting.stores[0], Extent::matrix, fusion, setting);
+}
+
 Value only_user(const Fusion& fusion, Value value) {
   const auto uses = [&](Value node) { return std::ranges::count(node->operands, value) > 0; };
   if (std::ranges::count(fusion.stores, value) > 0 || std::ranges::count_if(fusion.body, uses) != 1)
@@ -34,49 +46,42 @@ Value only_user(const Fusion& fusion, Value value) {
   return *std::ranges::find_if(fusion.body, uses);
 }
 
-}  // namespace
-
 RegisterEpilogue RegisterEpilogue::take(Fusion& fusion, size_t anchor,
                                         const ProgramSetting& setting) {
-  const Extents shape = evaluate(fusion.shape, setting.bindings);
   Value& last = fusion.anchors[anchor];
-  const auto take_op = [&](Fn fn, Extent extent) -> std::optional<Operand> {
+  const auto take_op = [&](Fn fn, Extent extent) -> std::optional<EpilogueOperand> {
     const Value next = only_user(fusion, last);
     if (!is_applied(fn, next)) return std::nullopt;
     const Value other = next.operand(next.operand(0) == last ? 1 : 0);
     if (extent == Extent::scalar && std::isnan(scalar_of(other).value_or(NAN))) return std::nullopt;
-    const auto load = std::ranges::find(fusion.loads, other);
-    if (load == fusion.loads.end()) return std::nullopt;
-    const auto operand =
-        as_operand(setting.loads[load - fusion.loads.begin()], extent, shape, setting.order);
+    const auto operand = EpilogueOperand::loaded(other, extent, fusion, setting);
     if (operand) std::erase(fusion.body, last = next);
     return operand;
   };
 
   RegisterEpilogue epilogue{.bias = take_op(Fn::add, Extent::row),
                             .scale = take_op(Fn::mul, Extent::row),
+                            .shift = take_op(Fn::add, Extent::row),
                             .residual = take_op(Fn::add, Extent::matrix),
                             .floor = take_op(Fn::max, Extent::scalar),
                             .ceiling = take_op(Fn::min, Extent::scalar)};
-  if (fusion.body.empty() && fusion.anchors.size() == 1 && !setting.stores.empty()) {
-    epilogue.destination = as_operand(setting.stores[0], Extent::matrix, shape, setting.order);
-  }
+  if (fusion.body.empty() && fusion.anchors.size() == 1 && !setting.stores.empty())
+    epilogue.destination = EpilogueOperand::stored(fusion, setting);
   return epilogue;
 }
 
 Finish RegisterEpilogue::at(const Frame& frame, int64_t row, int64_t column) const {
-  const auto start = [&](const std::optional<Operand>& operand, int64_t at_column) {
-    return operand ? reinterpret_cast<float*>(frame.at(operand->origin)) + row * operand->pitch +
-                         at_column
-                   : nullptr;
+  const auto start = [&](const std::optional<EpilogueOperand>& operand) {
+    return operand ? static_cast<float*>(operand->at(frame, row, column).data) : nullptr;
   };
-  return {.bias = start(bias, column),
-          .scale = start(scale, column),
-          .residual = start(residual, column),
+  return {.bias = start(bias),
+          .scale = start(scale),
+          .shift = start(shift),
+          .residual = start(residual),
           .residual_pitch = residual ? residual->pitch : 0,
-          .floor = start(floor, 0),
-          .ceiling = start(ceiling, 0),
-          .to = start(destination, column),
+          .floor = start(floor),
+          .ceiling = start(ceiling),
+          .to = start(destination),
           .to_pitch = destination ? destination->pitch : 0};
 }
 

@@ -5,6 +5,7 @@
 #include "devices/gpu/execution.h"
 #include "pippin/model.h"
 #include "runtime/gpu_memory.h"
+#include "runtime/precision.h"
 
 namespace pippin::gpu {
 namespace {
@@ -64,8 +65,8 @@ class GpuDevice final : public Device {
   }
 
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
-    const bool narrow = options_.may_narrow && precision == Precision::automatic &&
-                        driver_->description().prefers_narrow;
+    const bool narrow =
+        options_.may_narrow && may_narrow(precision) && driver_->description().prefers_narrow;
     return std::make_unique<GpuGraph>(driver_, graph, narrow);
   }
 

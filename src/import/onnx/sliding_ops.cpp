@@ -3,6 +3,7 @@
 #include "import/activations.h"
 #include "import/layers.h"
 #include "import/onnx/op_reader.h"
+#include "import/onnx/quantization.h"
 #include "ops/conv_transpose.h"
 #include "ops/indexing.h"
 #include "ops/ops.h"
@@ -44,8 +45,7 @@ Shape read_window(OpReader& op, Value weights, Value x) {
 Value import_conv(OpReader& op) {
   const Value x = op.input(0);
   const Value weights = op.input(1);
-  const Sliding sliding = read_sliding(op, x, read_window(op, weights, x), read_padding(op));
-  const Value y = conv(x, weights, {sliding, op.integer("group", 1)});
+  const Value y = conv(x, weights, read_conv(op, x, weights));
   return op.has_input(2) ? y + per_channel(op.input(2), y) : y;
 }
 
@@ -163,6 +163,11 @@ constexpr Rule kRules[] = {
 };
 
 }  // namespace
+
+Conv read_conv(OpReader& op, Value x, Value weights) {
+  return {read_sliding(op, x, read_window(op, weights, x), read_padding(op)),
+          op.integer("group", 1)};
+}
 
 std::span<const Rule> sliding_rules() { return kRules; }
 

@@ -1,5 +1,6 @@
 // Casts to and from f32, and rounding marks. The loads and stores of vector.h do the converting.
 
+#include "devices/cpu/simd/bytes.h"
 #include "devices/cpu/simd/map.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
@@ -22,7 +23,8 @@ constexpr int kUnroll = 2;
 Loop cast_to_f32(DType from) {
   switch (from) {
     case DType::boolean: return unary<same, kUnroll, Bool>;
-    case DType::u8: return unary<same, kUnroll, uint8_t>;
+    case DType::i8: return unary<same, kUnroll, Byte<int8_t>>;
+    case DType::u8: return unary<same, kUnroll, Byte<uint8_t>>;
     case DType::i32: return unary<same, kUnroll, int32_t>;
     case DType::f16: return unary<same, kUnroll, Half>;
     case DType::bf16: return unary<same, kUnroll, BFloat16>;
@@ -34,7 +36,8 @@ Loop cast_to_f32(DType from) {
 Loop cast_from_f32(DType to) {
   switch (to) {
     case DType::boolean: return unary<is_nonzero, kUnroll, float, Bool>;
-    case DType::u8: return unary<same, kUnroll, float, uint8_t>;
+    case DType::i8: return unary<same, kUnroll, float, Byte<int8_t>>;
+    case DType::u8: return unary<same, kUnroll, float, Byte<uint8_t>>;
     case DType::i32: return unary<same, kUnroll, float, int32_t>;
     case DType::f16: return kHasF16 ? unary<same, kUnroll, float, Half> : nullptr;
     case DType::bf16: return unary<same, kUnroll, float, BFloat16>;

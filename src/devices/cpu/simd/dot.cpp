@@ -1,6 +1,7 @@
 #include "devices/cpu/simd/dot.h"
 
 #include "devices/cpu/simd/finish.h"
+#include "devices/cpu/simd/words.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
 namespace {
@@ -36,6 +37,21 @@ struct Prefetcher {
 
 constexpr const void* kNoLines = nullptr;
 
+template <int kHeight, int kWidth>
+HWY_INLINE void store_integers(const Floats (&sums)[kHeight][kWidth], const DotArgs& args,
+                               int64_t row, int64_t column) {
+  const int64_t pitch = args.out_pitch;
+  int32_t* out = reinterpret_cast<int32_t*>(args.out) + row * pitch + column;
+  const int32_t* earlier = args.accumulate ? out : args.starts + column;
+  const int64_t earlier_pitch = args.accumulate ? pitch : 0;
+  PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
+    PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
+      const Ints term = hn::LoadU(kI32, earlier + i * earlier_pitch + j * kLanes);
+      hn::StoreU(bits_of(sums[i][j]) + term, kI32, out + i * pitch + j * kLanes);
+    }
+  }
+}
+
 template <class Weight, int kHeight, int kWidth>
 HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetcher& shared) {
   Prefetcher prefetcher = shared;
@@ -54,7 +70,7 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
     weights += pitch;
     PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
       const Floats x = load_splat(rows[i] + k);
-      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) sums[i][j] = mul_add(x, w[j], sums[i][j]);
+      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) add_products<Weight>(x, w[j], sums[i][j]);
     }
   };
   for (const int64_t* tap = args.taps; tap != args.taps + args.tap_count; ++tap) {
@@ -69,7 +85,11 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
     }
   }
 
-  store_tile(sums, args, row, column);
+  if constexpr (kSumsIntegers<Weight>) {
+    store_integers(sums, args, row, column);
+  } else {
+    store_tile(sums, args, row, column);
+  }
   shared = prefetcher;
 }
 
@@ -116,6 +136,16 @@ const void* const* dot(const DotArgs& args) {
 Dot dot_kernel(DType weights) {
   if (weights == DType::f16) return dot<Half>;
   return weights == DType::bf16 ? dot<BFloat16> : dot<float>;
+}
+
+Dot word_dot_kernel(Arithmetic arithmetic) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (arithmetic == Arithmetic::bf16 && __builtin_cpu_supports("avx512bf16"))
+    return dot<Word<Arithmetic::bf16>>;
+  if (arithmetic == Arithmetic::i8 && __builtin_cpu_supports("avx512vnni"))
+    return dot<Word<Arithmetic::i8>>;
+#endif
+  return arithmetic == Arithmetic::i16 ? dot<Word<Arithmetic::i16>> : nullptr;
 }
 
 }  // namespace pippin::cpu::PIPPIN_ISA

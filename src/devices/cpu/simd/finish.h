@@ -34,6 +34,7 @@ HWY_INLINE void store_tile(Floats (&sums)[kHeight][kWidth], const auto& args, in
   if (finish) {
     with(finish->bias, 0, add);
     with(finish->scale, 0, [](Floats& sum, const float* factor) { sum = sum * load(factor); });
+    with(finish->shift, 0, add);
     with(finish->residual, finish->residual_pitch, add);
     if (finish->floor) each([&](Floats& sum, int, int) { sum = at_least(sum, *finish->floor); });
     if (finish->ceiling) each([&](Floats& sum, int, int) { sum = at_most(sum, *finish->ceiling); });

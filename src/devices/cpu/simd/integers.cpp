@@ -63,6 +63,8 @@ Loop integer_loop(Fn fn, DType dtype) {
   using enum Fn;
   switch (dtype) {
     case DType::boolean: return loop_among<Bool, logical_not, logical_and, logical_or, equal>(fn);
+    case DType::i8: return loop_among<int8_t, max>(fn);
+    case DType::u8: return loop_among<uint8_t, max>(fn);
     case DType::i32: return arithmetic_loop<int32_t>(fn);
     case DType::i64: return arithmetic_loop<int64_t>(fn);
     default: return nullptr;
