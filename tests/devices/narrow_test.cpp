@@ -161,6 +161,19 @@ TEST_F(Bf16Products, ConvsMatchTheReference) {
   }
 }
 
+TEST_F(Bf16Products, AttentionMatchesTheReference) {
+  for (const auto& [keys, size] :
+       {std::pair<int64_t, int64_t>{1, 1}, {37, 7}, {515, 16}, {9, 81}}) {
+    start_over();
+    SCOPED_TRACE(text("{} keys of {}", keys, size));
+    const Value q = laid_out(f32, {2, 33, size});
+    const Value k = laid_out(f32, {2, keys, size});
+    const Value v = laid_out(f32, {2, keys, size + 1});
+    // The values are exact, so all of the error comes from rounding their weights.
+    expect_right(graph_.add(Attention{0.7}, {q, k, v}), {0x1p-8}, kBf16);
+  }
+}
+
 TEST_F(Bf16Products, RoundOnlyWhenAskedAndWhereTheProcessorGains) {
   // Two ties, which go to even, and then what must survive.
   const Tensor x = floats({5, 1}, {1 + 0x1p-8, 1 + 0x3p-8, kInf, kNaN, -0x1p-100});

@@ -6,6 +6,7 @@
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/loops.h"
 #include "devices/cpu/space.h"
+#include "devices/cpu/word_packing.h"
 
 namespace pippin::cpu {
 namespace {
@@ -16,6 +17,8 @@ constexpr int64_t kBlockKeys = 512;
 constexpr int64_t kTaskQueries = 384;
 /// Queries whose scores are held at once.
 constexpr int64_t kBandQueries = 24;
+/// Fewer queries than this don't pay for rounding the keys and values to bf16.
+constexpr int64_t kFewestRoundedQueries = 32;
 constexpr int64_t kOneTap = 0;
 
 /// A matrix for each head.
@@ -42,8 +45,21 @@ struct Matrices {
   int64_t step;
 };
 
+struct Packed {
+  Packing packing;
+  int64_t depth;  // In elements.
+  const std::byte* data;
+};
+
+struct KeyBlock {
+  Range range;
+  Packed keys;  // Transposed.
+  Packed values;
+};
+
 struct AttentionKernel {
   const KernelSet& kernels;
+  Arithmetic arithmetic;
   Extents heads;
   int64_t queries;
   int64_t keys;
@@ -56,15 +72,21 @@ struct AttentionKernel {
   Matrices out;
   std::optional<Matrices> bias{};
 
+  Dot dot = arithmetic == Arithmetic::f32 ? kernels.dot(DType::f32) : kernels.word_dot(arithmetic);
   int64_t parts = 1;  // Of each head's queries.
   int64_t score_pitch = round_up(std::min(keys, kBlockKeys), kMaxLanes);
   int64_t value_pitch = round_up(value_size, kMaxLanes);
   int64_t most_queries = std::min(queries, kTaskQueries);
 
+  /// Of a band's queries or scores, once they are rounded to bf16.
+  int64_t word_pitch =
+      arithmetic == Arithmetic::f32 ? 0 : ceil_div(std::max(key_size, score_pitch), 2);
+
   ScratchPlan plan{};
   ScratchPlan::Array<float> packed_keys = plan.add<float>(checked_mul(key_size, score_pitch));
   ScratchPlan::Array<float> packed_values = plan.add<float>(checked_mul(value_pitch, score_pitch));
   ScratchPlan::Array<float> scores = plan.add<float>(kBandQueries * score_pitch);
+  ScratchPlan::Array<float> words = plan.add<float>(checked_mul(kBandQueries, word_pitch));
   ScratchPlan::Array<float> results = plan.add<float>(checked_mul(most_queries, value_pitch));
   ScratchPlan::Array<float> peaks = plan.add<float>(most_queries);
   ScratchPlan::Array<const void*> wanted_lines = plan.add<const void*>(WantedLines::kCapacity);
@@ -80,8 +102,12 @@ struct AttentionKernel {
         std::fill_n(totals.in(scratch), most_queries, 1.0F);
       }
       for (int64_t key = 0; key < keys; key += kBlockKeys) {
-        const Range block{key, std::min(key + kBlockKeys, keys)};
-        pack(frame, scratch, head, block);
+        const int64_t count = std::min(kBlockKeys, keys - key);
+        const Block transposed{k.at(frame, head, key).data, k.step, k.pitch};
+        const KeyBlock block{
+            {key, key + count},
+            pack(transposed, key_size, count, scratch + packed_keys.offset),
+            pack(v.at(frame, head, key), count, value_size, scratch + packed_values.offset)};
         const int64_t bands = ceil_div(own_queries.size(), kBandQueries);
         for (int64_t band = 0; band < bands; ++band) {
           attend(frame, scratch, head, block, own_queries.begin,
@@ -111,49 +137,50 @@ struct AttentionKernel {
     return lines.list();
   }
 
-  Packing key_packing(Range block) const { return {DType::f32, 1, key_size, block.size()}; }
+  /// As the right-hand side of a product.
+  Packed pack(const Block& matrix, int64_t depth, int64_t columns, std::byte* to) const {
+    const WordView view{
+        {{matrix.data, DType::f32, {depth, columns}, {matrix.pitch, matrix.step}}, 0}, arithmetic};
+    const Packing packing = view.packing();
+    for (int64_t strip = 0; strip < packing.strips(); ++strip)
+      view.pack_strip(kernels, 0, strip, to);
+    return {packing, depth, to};
+  }
 
-  void pack(const Frame& frame, std::byte* scratch, const Extents& head, Range block) const {
-    const WeightView transposed{{k.at(frame, head, block.begin).data,
-                                 DType::f32,
-                                 {key_size, block.size()},
-                                 {k.step, k.pitch}},
-                                0};
-    for (int64_t strip = 0; strip < key_packing(block).strips(); ++strip) {
-      pack_strip(kernels, transposed, 0, strip, scratch + packed_keys.offset);
+  /// `args` has the number of rows, the result and the wanted lines, whose rest it returns.
+  const void* const* multiply(std::byte* scratch, Block left, const Packed& right,
+                              DotArgs args) const {
+    const auto& [packing, depth, data] = right;
+    if (arithmetic != Arithmetic::f32) {
+      kernels.to_words(DType::f32, arithmetic)(
+          {{words.in(scratch), 2 * word_pitch, 1}, {left}, args.row_count, depth});
+      left = {words.in(scratch), word_pitch, 1};
     }
-    if (value_pitch != value_size)
-      std::fill_n(packed_values.in(scratch), block.size() * value_pitch, 0.0F);
-    copy_block(kernels, DType::f32, v.at(frame, head, block.begin),
-               {packed_values.in(scratch), value_pitch, 1}, block.size(), value_size);
+    std::array<const float*, kBandQueries> rows;
+    for (int64_t i = 0; i < args.row_count; ++i)
+      rows[i] = static_cast<const float*>(left.data) + i * left.pitch;
+    args.rows = rows.data();
+    args.taps = &kOneTap;
+    args.tap_count = 1;
+    args.depth = packing.depth;
+    for (int64_t strip = 0; strip < packing.strips(); ++strip, args.out += kStripColumns) {
+      args.weights = data + packing.strip_offset(0, strip);
+      args.weight_pitch = packing.strip_pitch(strip);
+      args.columns = packing.strip_columns(strip);
+      args.wanted_lines = dot(args);
+    }
+    return args.wanted_lines;
   }
 
   /// `band` counts from the task's first query.
-  void attend(const Frame& frame, std::byte* scratch, const Extents& head, Range block,
+  void attend(const Frame& frame, std::byte* scratch, const Extents& head, const KeyBlock& current,
               int64_t first_query, Range band, const void* const*& wanted) const {
-    const Dot dot = kernels.dot(DType::f32);
-    std::array<const float*, kBandQueries> rows;
-    const auto point_at = [&](const void* first, int64_t pitch) {
-      for (int64_t i = 0; i < band.size(); ++i)
-        rows[i] = static_cast<const float*>(first) + i * pitch;
-    };
-    DotArgs args{.rows = rows.data(),
-                 .row_count = band.size(),
-                 .taps = &kOneTap,
-                 .tap_count = 1,
-                 .wanted_lines = wanted};
-
-    point_at(q.at(frame, head, first_query + band.begin).data, q.pitch);
-    const Packing packing = key_packing(block);
-    args.depth = key_size;
-    args.out_pitch = score_pitch;
-    for (int64_t strip = 0; strip < packing.strips(); ++strip) {
-      args.weights = scratch + packed_keys.offset + packing.strip_offset(0, strip);
-      args.weight_pitch = packing.strip_pitch(strip);
-      args.columns = packing.strip_columns(strip);
-      args.out = scores.in(scratch) + strip * kStripColumns;
-      args.wanted_lines = wanted = dot(args);
-    }
+    const Range block = current.range;
+    wanted = multiply(scratch, q.at(frame, head, first_query + band.begin), current.keys,
+                      {.row_count = band.size(),
+                       .out = scores.in(scratch),
+                       .out_pitch = score_pitch,
+                       .wanted_lines = wanted});
 
     float* band_results = results.in(scratch) + band.begin * value_pitch;
     kernels.softmax(
@@ -169,13 +196,12 @@ struct AttentionKernel {
          .results = band_results,
          .result_pitch = value_pitch});
 
-    point_at(scores.in(scratch), score_pitch);
-    args.depth = block.size();
-    args.weights = packed_values.in(scratch);
-    args.weight_pitch = args.out_pitch = args.columns = value_pitch;
-    args.out = band_results;
-    args.accumulate = block.begin > 0;
-    wanted = dot(args);
+    wanted = multiply(scratch, {scores.in(scratch), score_pitch, 1}, current.values,
+                      {.row_count = band.size(),
+                       .out = band_results,
+                       .out_pitch = value_pitch,
+                       .accumulate = block.begin > 0,
+                       .wanted_lines = wanted});
   }
 
   void finish(const Frame& frame, std::byte* scratch, const Extents& head,
@@ -214,17 +240,19 @@ void bind_attention(const Binding& binding) {
   const int64_t keys = k.shape()[k.shape().size() - 2];
   const int64_t key_size = q.shape().back();
   const int64_t value_size = out.shape().back();
-  AttentionKernel kernel{machine.kernels,
-                         heads,
-                         queries,
-                         keys,
-                         key_size,
-                         value_size,
-                         static_cast<float>(node.as<Attention>()->scale),
-                         {q, heads, queries, key_size},
-                         {k, heads, keys, key_size},
-                         {v, heads, keys, value_size},
-                         {out, heads, queries, value_size}};
+  AttentionKernel kernel{
+      machine.kernels,
+      queries < kFewestRoundedQueries ? Arithmetic::f32 : float_arithmetic(machine),
+      heads,
+      queries,
+      keys,
+      key_size,
+      value_size,
+      static_cast<float>(node.as<Attention>()->scale),
+      {q, heads, queries, key_size},
+      {k, heads, keys, key_size},
+      {v, heads, keys, value_size},
+      {out, heads, queries, value_size}};
   if (bias) kernel.bias.emplace(*bias, heads, queries, keys);
   const int64_t head_count = element_count(heads);
   kernel.parts =

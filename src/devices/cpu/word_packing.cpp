@@ -76,30 +76,14 @@ class StripPacker {
   alignas(kCacheLine) std::array<float, kStripColumns * kBand> wide_;
 };
 
-/// Weights, to be packed for some arithmetic.
-struct WordView {
-  /// `zero_points` counts only for integers.
-  WordView(Value product, Arithmetic arithmetic, const TensorView& weights, TensorView zero_points);
+}  // namespace
 
-  Packing packing() const;
-  int64_t task_count() const {
-    return packing().depth == 0 ? 0 : packing().matrices * packing().strips();
-  }
-  void pack(const KernelSet& kernels, Tasks& own, std::byte* packed) const;
-  void pack_strip(const KernelSet& kernels, int64_t matrix, int64_t strip, std::byte* packed) const;
-
-  Arithmetic arithmetic;
-  WeightView weights;
-  TensorView zero_points;  // In the shape of `weights.view`.
-};
-
-WordView::WordView(Value product, Arithmetic arithmetic, const TensorView& weights,
-                   TensorView zero_points)
-    : arithmetic(arithmetic), weights(WeightView::of(product, weights)), zero_points(zero_points) {
-  if (!is_integer(arithmetic)) return;
+WordView WordView::of(Value product, Arithmetic arithmetic, const TensorView& weights,
+                      TensorView zero_points) {
+  if (!is_integer(arithmetic)) return {WeightView::of(product, weights), arithmetic};
   zero_points.strides = broadcast_strides(zero_points.shape, zero_points.strides, weights.shape);
   zero_points.shape = weights.shape;
-  this->zero_points = WeightView::of(product, zero_points).view;
+  return {WeightView::of(product, weights), arithmetic, WeightView::of(product, zero_points).view};
 }
 
 Packing WordView::packing() const {
@@ -155,8 +139,6 @@ void WordView::pack_strip(const KernelSet& kernels, int64_t matrix, int64_t stri
   if (is_integer(arithmetic)) packer.add_sums();
 }
 
-}  // namespace
-
 bool fits_integer_tile(Value product) {
   const Value weights = product.operand(1);
   const Conv* conv = conv_of(product);
@@ -176,13 +158,18 @@ bool has_constant_codes(Value product) {
   return viewed_constant(product.operand(1)) && viewed_constant(product.operand(3));
 }
 
-Arithmetic arithmetic_for(const Machine& machine, Value product) {
-  const auto has = [&](Arithmetic arithmetic) { return machine.kernels.word_dot(arithmetic); };
-  if (is_integer_product(product))
-    return has(Arithmetic::i8) && is_centred(product) ? Arithmetic::i8 : Arithmetic::i16;
+Arithmetic float_arithmetic(const Machine& machine) {
   const bool rounds =
-      machine.precision == Precision::bf16 && has(Arithmetic::bf16) && !CompressedView::of(product);
+      machine.precision == Precision::bf16 && machine.kernels.word_dot(Arithmetic::bf16);
   return rounds ? Arithmetic::bf16 : Arithmetic::f32;
+}
+
+Arithmetic arithmetic_for(const Machine& machine, Value product) {
+  if (is_integer_product(product)) {
+    const bool fits_bytes = machine.kernels.word_dot(Arithmetic::i8) && is_centred(product);
+    return fits_bytes ? Arithmetic::i8 : Arithmetic::i16;
+  }
+  return CompressedView::of(product) ? Arithmetic::f32 : float_arithmetic(machine);
 }
 
 PackPlan plan_product(const Machine& machine, Value product) {
@@ -192,8 +179,8 @@ PackPlan plan_product(const Machine& machine, Value product) {
   const Literal source = viewed_constant(product.operand(1)).value();
   std::vector<Literal> zero_points;
   if (is_integer(arithmetic)) zero_points = {viewed_constant(product.operand(3)).value()};
-  const WordView words(product, arithmetic, source.view,
-                       zero_points.empty() ? TensorView() : zero_points[0].view);
+  const WordView words = WordView::of(product, arithmetic, source.view,
+                                      zero_points.empty() ? TensorView() : zero_points[0].view);
   const auto pack = [words, &kernels = machine.kernels, threads = machine.threads](std::byte* to) {
     parallel(threads, words.task_count(), [&](Tasks& own) { words.pack(kernels, own, to); });
   };
@@ -213,7 +200,7 @@ std::pair<Packing, Address> bind_packing(const Binding& binding, Value product,
   const auto view_of = [](const Place& place) {
     return TensorView(nullptr, place.dtype, place.shape(), place.strides());
   };
-  const WordView layout(product, arithmetic, view_of(source), view_of(zero_points));
+  const WordView layout = WordView::of(product, arithmetic, view_of(source), view_of(zero_points));
   const Packing packing = layout.packing();
   const Address to = binder.allocate(DType::u8, {packing.bytes()}, {0});
   binder.add(
