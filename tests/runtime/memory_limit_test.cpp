@@ -37,6 +37,8 @@ TEST(Bands, ChangeNoBitOfARandomGraph) {
     ASSERT_TRUE(agree(run_reference(*bands, inputs), run_reference(graph, inputs)))
         << to_string(graph) << "became\n"
         << to_string(*bands);
+    if (seed % 6 == 0)
+      expect_on_cpu(*bands, inputs, run_reference(graph, inputs), kSameBits, kPassesOff, seed);
   }
   EXPECT_GT(banded, 100);
 }
