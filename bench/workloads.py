@@ -42,7 +42,7 @@ class Workload:
     precision: str = "f32"  # of the products, for the report
 
 
-def _exported(network: exported.Network, *, coreml: bool = False, ncnn: bool = True) -> Workload:
+def _exported(network: exported.Network, *, coreml: bool = False) -> Workload:
     contenders = [Contender("pippin", network.onnx_file, "ONNX" if coreml else "")]
     if coreml:
         contenders.append(Contender("pippin", network.coreml_file, "Core ML"))
@@ -51,7 +51,7 @@ def _exported(network: exported.Network, *, coreml: bool = False, ncnn: bool = T
         Contender("openvino", network.onnx_file),
         Contender("pytorch.saved", network.pytorch_file),
     ]
-    if ncnn:
+    if network.shape[0] == 1:  # ncnn has no batches
         contenders.append(Contender("ncnn", network.ncnn_file))
     return Workload(
         network.name, network.flops, network.inputs, network.expected, 8, tuple(contenders)
@@ -154,8 +154,8 @@ WORKLOADS = (
     ),
     _exported(exported.MOBILENET),
     _exported(exported.UNET),
-    _exported(exported.VIT, ncnn=False),  # it lacks IsNaN, which the export has
+    _exported(exported.VIT),
     _exported(exported.LSTM),
-    _exported(exported.LSTM_16, ncnn=False),  # it has no batches
+    _exported(exported.LSTM_16),
     *map(_fused, expressions.EXPRESSIONS),
 )

@@ -118,20 +118,24 @@ class Network:
 
     def ncnn_file(self) -> Path:
         """The `.param` file; its f32 weights lie beside it, in a `.bin` file of the same name."""
-        stem = self.name.replace("-", "_")  # as pnnx would spell it
 
         def write(folder: Path) -> None:
             import pnnx
+            from torch.jit._trace import trace  # which PyTorch 2.16 no longer exports
 
+            # From TorchScript, pnnx finds whole layers, such as attention, that ONNX spells out.
             folder.mkdir()
-            # pnnx writes its files beside the model that it is given.
-            (folder / f"{stem}.onnx").symlink_to(self.onnx_file())
-            command = [pnnx.EXEC_PATH, f"{stem}.onnx", "fp16=0"]
+            trace(self._load(), self._example(), check_trace=False).save(
+                folder / f"{self.module}.pt"
+            )
+            shape = ",".join(map(str, self.shape))
+            command = [pnnx.EXEC_PATH, f"{self.module}.pt", f"inputshape=[{shape}]", "fp16=0"]
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
-            for copy_of_weights in folder.glob("*.pnnx*"):
-                copy_of_weights.unlink()
+            for file in list(folder.iterdir()):
+                if ".ncnn." not in file.name:
+                    file.unlink()
 
-        return cached(f"{self.name}-ncnn", write) / f"{stem}.ncnn.param"
+        return cached(f"{self.name}-ncnn", write) / f"{self.module}.ncnn.param"
 
     def _load(self) -> torch.nn.Module:
         from bench.runtimes.pytorch.saved import build
