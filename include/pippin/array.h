@@ -118,6 +118,17 @@ PIPPIN_API Array hypot(const Array& a, const Array& b);
 PIPPIN_API Array logaddexp(const Array& a, const Array& b);
 PIPPIN_API Array copysign(const Array& a, const Array& b);
 
+/// The quotient rounded towards zero, and its remainder, which has the sign of `a`.
+PIPPIN_API Array trunc_divide(const Array& a, const Array& b);
+PIPPIN_API Array fmod(const Array& a, const Array& b);
+/// These two give zero wherever `b` is zero, whatever `a` is.
+PIPPIN_API Array multiply_no_nan(const Array& a, const Array& b);
+PIPPIN_API Array divide_no_nan(const Array& a, const Array& b);
+/// Functions of x + epsilon. For f16 and bf16, neither the epsilon nor the sum is rounded to those.
+PIPPIN_API Array log_with_eps(const Array& x, const Array& epsilon);
+PIPPIN_API Array rsqrt_with_eps(const Array& x, const Array& epsilon);
+PIPPIN_API Array reciprocal_with_eps(const Array& x, const Array& epsilon);
+
 PIPPIN_API Array operator-(const Array& x);
 PIPPIN_API Array operator+(const Array& a, const Array& b);
 PIPPIN_API Array operator-(const Array& a, const Array& b);
@@ -156,7 +167,14 @@ PIPPIN_API Array var(const Array& x, const AxisSet& axes = {}, bool keep_dims = 
                      const Array& correction = 0);
 PIPPIN_API Array stddev(const Array& x, const AxisSet& axes = {}, bool keep_dims = false,
                         const Array& correction = 0);
+/// The first of equal elements wins, and so does a NaN. Without an axis, `x` is flattened first.
+PIPPIN_API Array argmin(const Array& x, std::optional<int64_t> axis = {}, bool keep_dims = false);
+PIPPIN_API Array argmax(const Array& x, std::optional<int64_t> axis = {}, bool keep_dims = false);
 PIPPIN_API Array matmul(const Array& a, const Array& b);
+/// beta · input + alpha · matmul(a, b), as one kernel, whose result may lie on `input`. That
+/// broadcasts to the product. If the number `beta` is 0 it doesn't count, even where it is NaN.
+PIPPIN_API Array addmm(const Array& input, const Array& a, const Array& b, const Array& beta = 1,
+                       const Array& alpha = 1);
 
 // Making and arranging. Sizes and bounds are whole numbers.
 

@@ -13,6 +13,10 @@ namespace pippin {
 
 /// NumPy's `einsum`. The operands are contracted from left to right.
 PIPPIN_API Array einsum(std::string_view equation, const std::vector<Array>& operands);
+/// As `addmm`, with `einsum` for the product.
+PIPPIN_API Array add_einsum(const Array& input, std::string_view equation,
+                            const std::vector<Array>& operands, const Array& beta = 1,
+                            const Array& alpha = 1);
 
 }  // namespace pippin
 
@@ -68,6 +72,80 @@ PIPPIN_API Array scaled_dot_product_attention(const Array& query, const Array& k
                                               const Array& value,
                                               const AttentionOptions& options = {});
 
+/// x · weightᵀ + bias, as in `linear`.
+struct Projection {
+  Array weight;
+  std::optional<Array> bias{};
+};
+
+/// If the keys and the values are projected to fewer heads than the queries, each of theirs serves
+/// several consecutive heads.
+struct MultiHeadWeights {
+  Projection query;
+  Projection key;
+  Projection value;
+  Projection output;
+  /// One more key and its value, which follow the projected ones.
+  std::optional<Array> bias_k{};
+  std::optional<Array> bias_v{};
+};
+
+/// A mask has bools that are true where a key is *not* attended to, or floats to add to the scores.
+struct MultiHeadOptions {
+  std::optional<Array> key_padding_mask{};  ///< [batch, keys]
+  std::optional<Array> attn_mask{};         ///< [queries, keys] or [batch · heads, queries, keys]
+  bool is_causal = false;                   ///< Makes a causal `attn_mask`, if there is none.
+  bool add_zero_attn = false;               ///< Appends a key and a value of zeros.
+  bool need_weights = false;
+  bool average_attn_weights = true;  ///< Over the heads.
+};
+
+struct Attended {
+  Array output;
+  std::optional<Array> weights;  ///< [batch, heads unless averaged, queries, keys]
+};
+
+/// PyTorch's `multi_head_attention_forward`, for [positions, batch, features], with or without the
+/// batch.
+PIPPIN_API Attended multi_head_attention(const Array& query, const Array& key, const Array& value,
+                                         int64_t num_heads, const MultiHeadWeights& weights,
+                                         const MultiHeadOptions& options = {});
+
+// Recurrent layers take x [steps, batch, features], with or without its batch.
+
+/// One direction of one layer, with the gates in PyTorch's order.
+struct CellWeights {
+  Array weight_ih;  ///< [gates · units, features]
+  Array weight_hh;  ///< [gates · units, units]
+  std::optional<Array> bias_ih{};
+  std::optional<Array> bias_hh{};
+  /// [3 · units]: how an LSTM's input, forget and output gates see its cell.
+  std::optional<Array> peepholes{};
+};
+
+struct RecurrentOptions {
+  /// h, and for an LSTM c, each [cells, batch, units]. By default, zeros.
+  std::vector<Array> state{};
+  /// Each layer has two cells, of which the second runs backwards.
+  bool bidirectional = false;
+  bool batch_first = false;  ///< For the input and the output, but not the state.
+};
+
+struct Recurrence {
+  Array output;  ///< [steps, batch, directions · units]
+  std::vector<Array> state;
+};
+
+/// `cells` go from the first layer to the last.
+PIPPIN_API Recurrence rnn_tanh(const Array& x, const std::vector<CellWeights>& cells,
+                               const RecurrentOptions& options = {});
+PIPPIN_API Recurrence rnn_relu(const Array& x, const std::vector<CellWeights>& cells,
+                               const RecurrentOptions& options = {});
+PIPPIN_API Recurrence gru(const Array& x, const std::vector<CellWeights>& cells,
+                          const RecurrentOptions& options = {});
+PIPPIN_API Recurrence lstm(const Array& x, const std::vector<CellWeights>& cells,
+                           const RecurrentOptions& options = {});
+
 // Convolution and pooling take x [batch, channels, spatial axes...], with or without its batch.
 
 /// One number for each spatial axis, or one for them all.
@@ -80,9 +158,12 @@ struct ConvOptions {
   int64_t groups = 1;
   /// In place of `padding`: pads such that the sizes stay, with any odd element at the end.
   bool same = false;
+  /// If given, `padding` is only at the start of each axis, and this at the end.
+  PerAxis padding_after{};
 };
 
-/// For a weight of [outputs, channels / groups, window...].
+/// For a weight of [outputs, channels / groups, window...]. One in another layout can be given as
+/// a view, by `permute_dims` or `flip`, at no cost.
 PIPPIN_API Array conv1d(const Array& x, const Array& weight, const std::optional<Array>& bias = {},
                         const ConvOptions& options = {});
 PIPPIN_API Array conv2d(const Array& x, const Array& weight, const std::optional<Array>& bias = {},
@@ -122,6 +203,27 @@ PIPPIN_API Array max_pool2d(const Array& x, const PoolOptions& options,
                             const PerAxis& dilation = {1});
 PIPPIN_API Array max_pool3d(const Array& x, const PoolOptions& options,
                             const PerAxis& dilation = {1});
+
+struct Peaks {
+  Array values;
+  Array indices;  ///< Each value's place among its channel's pixels, in row-major order.
+};
+
+PIPPIN_API Peaks max_pool1d_with_indices(const Array& x, const PoolOptions& options,
+                                         const PerAxis& dilation = {1});
+PIPPIN_API Peaks max_pool2d_with_indices(const Array& x, const PoolOptions& options,
+                                         const PerAxis& dilation = {1});
+PIPPIN_API Peaks max_pool3d_with_indices(const Array& x, const PoolOptions& options,
+                                         const PerAxis& dilation = {1});
+/// Puts the values back, among zeros. `output_size` has the spatial sizes, after any others, and by
+/// default they are the least that pool to the values'. An index out of range is an error.
+PIPPIN_API Array max_unpool1d(const Peaks& peaks, const PoolOptions& options,
+                              const std::vector<Array>& output_size = {});
+PIPPIN_API Array max_unpool2d(const Peaks& peaks, const PoolOptions& options,
+                              const std::vector<Array>& output_size = {});
+PIPPIN_API Array max_unpool3d(const Peaks& peaks, const PoolOptions& options,
+                              const std::vector<Array>& output_size = {});
+
 PIPPIN_API Array avg_pool1d(const Array& x, const PoolOptions& options,
                             bool count_include_pad = true);
 PIPPIN_API Array avg_pool2d(const Array& x, const PoolOptions& options,

@@ -5,6 +5,7 @@
 #include "pippin/cancel.h"
 #include "pippin/dtype.h"
 #include "pippin/error.h"
+#include "pippin/fft.h"
 #include "pippin/function.h"
 #include "pippin/model.h"
 #include "pippin/nn.h"

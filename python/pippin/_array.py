@@ -78,6 +78,13 @@ def whole(value: SupportsIndex) -> int:
     return number
 
 
+def choice(what: str, word: str, choices: Sequence[str]) -> int:
+    """The place of `word` among the choices."""
+    if word not in choices:
+        raise Error(f"{what} is {word!r}\nhint: choose one of {', '.join(choices)}")
+    return choices.index(word)
+
+
 def lift_size(size: SupportsIndex) -> _core.Traced:
     """Keeps a traced size symbolic."""
     return size if isinstance(size, _core.Traced) else lift(whole(size))

@@ -115,6 +115,48 @@ def reciprocal(x: ArrayLike, /) -> Array:
 
 
 @array_function
+def trunc_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The quotient, rounded towards zero."""
+    return apply("trunc_divide", x1, x2)
+
+
+@array_function
+def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The remainder of `trunc_divide`, which has the sign of `x1`."""
+    return apply("fmod", x1, x2)
+
+
+@array_function
+def multiply_no_nan(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Zero wherever `x2` is zero, even if `x1` is infinite or NaN."""
+    return apply("multiply_no_nan", x1, x2)
+
+
+@array_function
+def divide_no_nan(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Zero wherever `x2` is zero."""
+    return apply("divide_no_nan", x1, x2)
+
+
+@array_function
+def log_with_eps(x: ArrayLike, /, eps: float) -> Array:
+    """`log(x + eps)`, where the sum is not rounded to float16 or bfloat16."""
+    return apply("log_with_eps", x, eps)
+
+
+@array_function
+def rsqrt_with_eps(x: ArrayLike, /, eps: float) -> Array:
+    """`rsqrt(x + eps)`, where the sum is not rounded to float16 or bfloat16."""
+    return apply("rsqrt_with_eps", x, eps)
+
+
+@array_function
+def reciprocal_with_eps(x: ArrayLike, /, eps: float) -> Array:
+    """`reciprocal(x + eps)`, where the sum is not rounded to float16 or bfloat16."""
+    return apply("reciprocal_with_eps", x, eps)
+
+
+@array_function
 def logical_not(x: ArrayLike, /) -> Array:
     return ~_truth(x)
 

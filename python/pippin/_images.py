@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pippin._array import Array, ArrayLike, ShapeLike, lift, lift_shape, wrap
+from pippin._array import Array, ArrayLike, ShapeLike, choice, lift, lift_shape, wrap
 from pippin._core import Error, ops
 from pippin._function import array_function
 
@@ -15,18 +15,12 @@ _GRID_PADDINGS = ("zeros", "border", "reflection")
 _SPATIAL_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2}
 
 
-def _place(what: str, word: str, choices: Sequence[str]) -> int:
-    if word not in choices:
-        raise Error(f"{what} is {word!r}\nhint: choose one of {', '.join(choices)}")
-    return choices.index(word)
-
-
 @array_function
 def pad(
     input: ArrayLike, pad: ShapeLike, mode: str = "constant", value: float | None = None
 ) -> Array:
     """`pad` has an amount before and one after each of the last axes, from the very last on."""
-    place = _place("pad: mode", mode, _PAD_MODES)
+    place = choice("pad: mode", mode, _PAD_MODES)
     if mode != "constant" and value:
         raise Error(f"pad: the mode {mode!r} takes no value")
     return wrap(ops.pad(lift(input), lift_shape(pad), place, lift(0 if value is None else value)))
@@ -43,7 +37,7 @@ def interpolate(
     antialias: bool = False,
 ) -> Array:
     x = lift(input)
-    _place("interpolate: mode", mode, ("nearest", "nearest-exact", *_SPATIAL_RANKS))
+    choice("interpolate: mode", mode, ("nearest", "nearest-exact", *_SPATIAL_RANKS))
     if mode in _SPATIAL_RANKS and x.ndim != (rank := _SPATIAL_RANKS[mode] + 2):
         raise Error(f"interpolate: the mode {mode!r} takes {rank} axes, but the input has {x.ndim}")
     place = _INTERPOLATE_MODES.index("linear" if mode.endswith("linear") else mode)
@@ -62,8 +56,8 @@ def grid_sample(
     padding_mode: str = "zeros",
     align_corners: bool | None = None,
 ) -> Array:
-    place = _place("grid_sample: mode", mode, _GRID_MODES)
-    padding = _place("grid_sample: padding_mode", padding_mode, _GRID_PADDINGS)
+    place = choice("grid_sample: mode", mode, _GRID_MODES)
+    padding = choice("grid_sample: padding_mode", padding_mode, _GRID_PADDINGS)
     return wrap(ops.grid_sample(lift(input), lift(grid), place, padding, bool(align_corners)))
 
 

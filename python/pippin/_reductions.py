@@ -1,6 +1,6 @@
 """Reductions and matrix products. float16 and bfloat16 accumulate in float32, and round once."""
 
-from pippin._array import Array, ArrayLike, Axes, apply, lift, reduce, wrap
+from pippin._array import Array, ArrayLike, Axes, apply, lift, reduce, whole, wrap
 from pippin._core import Error, ops
 from pippin._dtypes import DTypeLike
 from pippin._elementwise import astype
@@ -41,6 +41,18 @@ def min(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) ->
 @array_function
 def max(x: ArrayLike, /, axis: Axes | None = None, *, keepdims: bool = False) -> Array:
     return reduce("max", x, axis, keepdims)
+
+
+@array_function
+def argmin(x: ArrayLike, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The first of equal elements wins, and so does a NaN."""
+    return wrap(ops.argmin(lift(x), None if axis is None else whole(axis), bool(keepdims)))
+
+
+@array_function
+def argmax(x: ArrayLike, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The first of equal elements wins, and so does a NaN."""
+    return wrap(ops.argmax(lift(x), None if axis is None else whole(axis), bool(keepdims)))
 
 
 @array_function

@@ -1,22 +1,44 @@
 """Convolution and pooling, of [batch, channels, spatial axes...] with or without its batch."""
 
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
-from pippin._array import Array, ArrayLike, ShapeLike, axis_list, lift, lift_optional, whole, wrap
+from pippin._array import (
+    Array,
+    ArrayLike,
+    ShapeLike,
+    axis_list,
+    lift,
+    lift_optional,
+    lift_shape,
+    whole,
+    wrap,
+)
 from pippin._core import Error, ops
 from pippin._function import array_function
 
 # One number for each spatial axis, or one for them all.
 PerAxis: TypeAlias = ShapeLike
+# The same at both ends; or a pair for each axis, of its start and its end; or "valid" or "same".
+Padding: TypeAlias = PerAxis | Sequence[PerAxis] | str
 
 
-def _conv_options(
-    stride: PerAxis, padding: PerAxis | str, dilation: PerAxis, groups: int
-) -> object:
+def _conv_options(stride: PerAxis, padding: Padding, dilation: PerAxis, groups: int) -> object:
     if isinstance(padding, str) and padding not in ("valid", "same"):
         raise Error(f'padding is {padding!r}\nhint: give numbers, "valid" or "same"')
-    amounts, same = (0, padding == "same") if isinstance(padding, str) else (padding, False)
-    return ops.ConvOptions(*map(axis_list, (stride, amounts, dilation)), whole(groups), same)
+    amounts: Any = 0 if isinstance(padding, str) else padding
+    ends = (
+        [axis_list(a) for a in amounts]
+        if isinstance(amounts, Sequence)
+        else [[n] for n in axis_list(amounts)]
+    )
+    if not all(len(pair) in (1, 2) for pair in ends):
+        raise Error(f"padding is {ends}\nhint: give a number or a pair for each axis")
+    before, after = ([pair[end] for pair in ends] for end in (0, -1))
+    same = isinstance(padding, str) and padding == "same"
+    return ops.ConvOptions(
+        axis_list(stride), before, axis_list(dilation), whole(groups), same, after
+    )
 
 
 def _transpose_options(
@@ -33,13 +55,22 @@ def _pool_options(
     return ops.PoolOptions(axis_list(kernel_size), steps, axis_list(padding), bool(ceil_mode))
 
 
+def _max_pool(
+    name: str, input: ArrayLike, options: object, dilation: PerAxis, return_indices: bool
+) -> Array | tuple[Array, ...]:
+    arguments = lift(input), options, axis_list(dilation)
+    if return_indices:
+        return tuple(map(wrap, getattr(ops, f"{name}_with_indices")(*arguments)))
+    return wrap(getattr(ops, name)(*arguments))
+
+
 @array_function
 def conv1d(
     input: ArrayLike,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
@@ -53,7 +84,7 @@ def conv2d(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
@@ -67,7 +98,7 @@ def conv3d(
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Array:
@@ -128,9 +159,10 @@ def max_pool1d(
     padding: PerAxis = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-) -> Array:
+    return_indices: bool = False,
+) -> Any:
     options = _pool_options(kernel_size, stride, padding, ceil_mode)
-    return wrap(ops.max_pool1d(lift(input), options, axis_list(dilation)))
+    return _max_pool("max_pool1d", input, options, dilation, return_indices)
 
 
 @array_function
@@ -141,9 +173,10 @@ def max_pool2d(
     padding: PerAxis = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-) -> Array:
+    return_indices: bool = False,
+) -> Any:
     options = _pool_options(kernel_size, stride, padding, ceil_mode)
-    return wrap(ops.max_pool2d(lift(input), options, axis_list(dilation)))
+    return _max_pool("max_pool2d", input, options, dilation, return_indices)
 
 
 @array_function
@@ -154,9 +187,58 @@ def max_pool3d(
     padding: PerAxis = 0,
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
-) -> Array:
+    return_indices: bool = False,
+) -> Any:
     options = _pool_options(kernel_size, stride, padding, ceil_mode)
-    return wrap(ops.max_pool3d(lift(input), options, axis_list(dilation)))
+    return _max_pool("max_pool3d", input, options, dilation, return_indices)
+
+
+@array_function
+def max_unpool1d(
+    input: ArrayLike,
+    indices: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    output_size: ShapeLike | None = None,
+) -> Array:
+    peaks = ops.Peaks(lift(input), lift(indices))
+    options = _pool_options(kernel_size, stride, padding, False)
+    return wrap(
+        ops.max_unpool1d(peaks, options, [] if output_size is None else lift_shape(output_size))
+    )
+
+
+@array_function
+def max_unpool2d(
+    input: ArrayLike,
+    indices: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    output_size: ShapeLike | None = None,
+) -> Array:
+    peaks = ops.Peaks(lift(input), lift(indices))
+    options = _pool_options(kernel_size, stride, padding, False)
+    return wrap(
+        ops.max_unpool2d(peaks, options, [] if output_size is None else lift_shape(output_size))
+    )
+
+
+@array_function
+def max_unpool3d(
+    input: ArrayLike,
+    indices: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    output_size: ShapeLike | None = None,
+) -> Array:
+    peaks = ops.Peaks(lift(input), lift(indices))
+    options = _pool_options(kernel_size, stride, padding, False)
+    return wrap(
+        ops.max_unpool3d(peaks, options, [] if output_size is None else lift_shape(output_size))
+    )
 
 
 @array_function

@@ -19,6 +19,7 @@ from pippin._dtypes import DTypeLike, float64
 from pippin._elementwise import astype
 from pippin._function import array_function
 from pippin._images import affine_grid, grid_sample, interpolate, pad
+from pippin._sequences import gru, lstm, multi_head_attention_forward, rnn
 from pippin._sliding import (
     avg_pool1d,
     avg_pool2d,
@@ -35,6 +36,9 @@ from pippin._sliding import (
     max_pool1d,
     max_pool2d,
     max_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
 )
 
 __all__ = [
@@ -53,6 +57,7 @@ __all__ = [
     "gelu",
     "grid_sample",
     "group_norm",
+    "gru",
     "instance_norm",
     "interpolate",
     "layer_norm",
@@ -60,12 +65,18 @@ __all__ = [
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",
+    "lstm",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+    "multi_head_attention_forward",
     "pad",
     "relu",
     "rms_norm",
+    "rnn",
     "scaled_dot_product_attention",
     "silu",
     "softmax",

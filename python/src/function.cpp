@@ -110,6 +110,17 @@ class PythonCall {
     return unflatten_all(std::any_cast<const nb::object&>(compiled_->trace->nesting), results);
   }
 
+  void run_into(const nb::list& results) const {
+    std::vector<BorrowedArray> arrays;
+    std::vector<TensorView> views;
+    for (const nb::handle result : results) {
+      arrays.push_back(within("out", [&] { return BorrowedArray::for_writing(result); }));
+      views.push_back(arrays.back().view());
+    }
+    const nb::gil_scoped_release released;
+    compiled_->run(*call_, views);
+  }
+
   std::vector<std::string> kernels() const { return compiled_->kernels(*call_); }
 
  private:
@@ -140,6 +151,10 @@ void bind_function(nb::module_& module) {
   module.def("is_tracing", Trace::is_running);
   module.def("call", [](nb::handle owner, nb::handle positional, nb::handle keywords) {
     return PythonCall(owner, positional, keywords).run();
+  });
+  module.def("call_into", [](nb::handle owner, nb::handle positional, nb::handle keywords,
+                             const nb::list& results) {
+    PythonCall(owner, positional, keywords).run_into(results);
   });
   module.def("kernels", [](nb::handle owner, nb::handle positional, nb::handle keywords) {
     return PythonCall(owner, positional, keywords).kernels();

@@ -1,12 +1,14 @@
 // Traced arrays and their functions, one for one. The package gives them their Python manners.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "api/trace.h"
 #include "arrays.h"
 #include "bindings.h"
+#include "pippin/fft.h"
 #include "pippin/nn.h"
 
 namespace pippin::python {
@@ -37,6 +39,9 @@ const Table<const Array&> kUnary = {
 const Table<const Array&, const Array&> kBinary = {
     {"pow", pow}, {"floor_divide", floor_divide}, {"minimum", minimum}, {"maximum", maximum},
     {"atan2", atan2}, {"hypot", hypot}, {"logaddexp", logaddexp}, {"copysign", copysign},
+    {"trunc_divide", trunc_divide}, {"fmod", fmod}, {"multiply_no_nan", multiply_no_nan},
+    {"divide_no_nan", divide_no_nan}, {"log_with_eps", log_with_eps},
+    {"rsqrt_with_eps", rsqrt_with_eps}, {"reciprocal_with_eps", reciprocal_with_eps},
     {"matmul", matmul},
     {"add", operator+ },
      {"subtract", operator- },
@@ -61,6 +66,12 @@ const Table<const Array&, const AxisSet&, bool> kReductions = {
 const Table<const Array&, const AxisSet&, bool, const Array&> kSpreads = {{"var", var},
                                                                           {"std", stddev}};
 
+const Table<const Array&, std::optional<int64_t>, bool> kSearches = {{"argmin", argmin},
+                                                                     {"argmax", argmax}};
+
+const Table<const Array&, const FftOptions&> kTransforms = {
+    {"fft", fft}, {"ifft", ifft}, {"rfft", rfft}, {"irfft", irfft}};
+
 const Table<const Array&, const AxisList&> kWithAxes = {
     {"permute_dims", permute_dims}, {"expand_dims", expand_dims}, {"squeeze", squeeze}};
 
@@ -82,6 +93,11 @@ const Table<const Array&, const Array&, const Optional&, const nn::ConvTranspose
 
 const Table<const Array&, const nn::PoolOptions&, const nn::PerAxis&> kMaxPools = {
     {"max_pool1d", nn::max_pool1d}, {"max_pool2d", nn::max_pool2d}, {"max_pool3d", nn::max_pool3d}};
+
+const Table<const nn::Peaks&, const nn::PoolOptions&, const Arrays&> kUnpools = {
+    {"max_unpool1d", nn::max_unpool1d},
+    {"max_unpool2d", nn::max_unpool2d},
+    {"max_unpool3d", nn::max_unpool3d}};
 
 const Table<const Array&, const nn::PoolOptions&, bool> kAveragePools = {
     {"avg_pool1d", nn::avg_pool1d}, {"avg_pool2d", nn::avg_pool2d}, {"avg_pool3d", nn::avg_pool3d}};
@@ -127,15 +143,60 @@ void bind_layers(nb::module_& ops) {
 void bind_sliding_layers(nb::module_& ops) {
   using nn::PerAxis;
   nb::class_<nn::ConvOptions>(ops, "ConvOptions")
-      .def(nb::init<PerAxis, PerAxis, PerAxis, int64_t, bool>());
+      .def(nb::init<PerAxis, PerAxis, PerAxis, int64_t, bool, PerAxis>());
   nb::class_<nn::ConvTransposeOptions>(ops, "ConvTransposeOptions")
       .def(nb::init<PerAxis, PerAxis, PerAxis, int64_t, PerAxis>());
   nb::class_<nn::PoolOptions>(ops, "PoolOptions").def(nb::init<PerAxis, PerAxis, PerAxis, bool>());
   bind_each(ops, kConvs, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   bind_each(ops, kTransposedConvs, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   bind_each(ops, kMaxPools);
+  for (const auto& [name, pool] :
+       {std::pair{"max_pool1d_with_indices", &nn::max_pool1d_with_indices},
+        {"max_pool2d_with_indices", &nn::max_pool2d_with_indices},
+        {"max_pool3d_with_indices", &nn::max_pool3d_with_indices}}) {
+    ops.def(name,
+            [pool = pool](const Array& x, const nn::PoolOptions& options, const PerAxis& dilation) {
+              const nn::Peaks peaks = pool(x, options, dilation);
+              return std::pair(peaks.values, peaks.indices);
+            });
+  }
+  nb::class_<nn::Peaks>(ops, "Peaks").def(nb::init<Array, Array>());
+  bind_each(ops, kUnpools);
   bind_each(ops, kAveragePools);
   bind_each(ops, kLpPools);
+}
+
+void bind_sequence_layers(nb::module_& ops) {
+  const auto optional = nb::arg().none();
+  nb::class_<nn::CellWeights>(ops, "CellWeights")
+      .def(nb::init<Array, Array, Optional, Optional, Optional>(), nb::arg(), nb::arg(), optional,
+           optional, optional);
+  for (const auto& [name, layer] : {std::pair{"rnn_tanh", &nn::rnn_tanh},
+                                    {"rnn_relu", &nn::rnn_relu},
+                                    {"gru", &nn::gru},
+                                    {"lstm", &nn::lstm}}) {
+    ops.def(name, [layer = layer](const Array& x, const std::vector<nn::CellWeights>& cells,
+                                  const Arrays& state, bool bidirectional, bool batch_first) {
+      const nn::Recurrence result = layer(x, cells, {state, bidirectional, batch_first});
+      return std::pair(result.output, result.state);
+    });
+  }
+
+  using nn::Projection;
+  nb::class_<Projection>(ops, "Projection").def(nb::init<Array, Optional>(), nb::arg(), optional);
+  nb::class_<nn::MultiHeadWeights>(ops, "MultiHeadWeights")
+      .def(nb::init<Projection, Projection, Projection, Projection, Optional, Optional>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional, optional);
+  nb::class_<nn::MultiHeadOptions>(ops, "MultiHeadOptions")
+      .def(nb::init<Optional, Optional, bool, bool, bool, bool>(), optional, optional, nb::arg(),
+           nb::arg(), nb::arg(), nb::arg());
+  ops.def("multi_head_attention",
+          [](const Array& query, const Array& key, const Array& value, int64_t heads,
+             const nn::MultiHeadWeights& weights, const nn::MultiHeadOptions& options) {
+            const nn::Attended result =
+                nn::multi_head_attention(query, key, value, heads, weights, options);
+            return std::pair(result.output, result.weights);
+          });
 }
 
 /// A mode comes as its place in its enum.
@@ -181,7 +242,18 @@ void bind_ops(nb::module_ ops) {
   ops.def("take", take);
   ops.def("unstack", unstack);
   ops.def("einsum", einsum);
+  ops.def("addmm", addmm);
+  ops.def("add_einsum", add_einsum);
+  bind_each(ops, kSearches, nb::arg(), nb::arg().none(), nb::arg());
+  for (const auto& [name, transform] : kTransforms) {
+    ops.def(
+        name,
+        [transform = transform](const Array& x, std::optional<int64_t> n, int64_t axis,
+                                uint8_t norm) { return transform(x, {n, axis, FftNorm{norm}}); },
+        nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  }
   bind_layers(ops);
+  bind_sequence_layers(ops);
   bind_sliding_layers(ops);
   bind_image_layers(ops);
 }

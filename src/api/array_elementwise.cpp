@@ -75,6 +75,28 @@ Array bitwise(std::string_view name, Fn on_integers, Fn on_bools,
   return applied(name, std::ranges::all_of(operands, is_bool) ? on_bools : on_integers, operands);
 }
 
+/// Several ops that round only once.
+Array composed(std::string_view name, const Array& a, const Array& b, DType dtype,
+               Value (*compose)(Value, Value)) {
+  return record(name, {a, b}, [&] {
+    check(dtype != DType::boolean, "it is not defined for bool");
+    return rounded(compose(value_as(a, dtype), value_as(b, dtype)), dtype);
+  });
+}
+
+Value unless_zero(Value tested, Value result) {
+  const Value zero = scalar_like(result, 0);
+  return select(apply(Fn::equal, tested, zero), zero, result);
+}
+
+Array with_epsilon(std::string_view name, const Array& x, const Array& epsilon,
+                   Value (*function)(Value)) {
+  return record(name, {x, epsilon}, [&] {
+    const DType dtype = floating(promoted({x}));
+    return rounded(function(value_as(x, dtype) + value_as(epsilon, widened(dtype))), dtype);
+  });
+}
+
 }  // namespace
 
 Array astype(const Array& x, DType dtype) {
@@ -164,6 +186,42 @@ Array logaddexp(const Array& a, const Array& b) {
   return applied("logaddexp", Fn::logaddexp, {a, b});
 }
 Array copysign(const Array& a, const Array& b) { return applied("copysign", Fn::copysign, {a, b}); }
+
+Array trunc_divide(const Array& a, const Array& b) {
+  return composed("trunc_divide", a, b, promoted({a, b}), [](Value x, Value y) {
+    return is_float(x.dtype()) ? apply(Fn::trunc, x / y) : x / y;
+  });
+}
+
+Array fmod(const Array& a, const Array& b) {
+  return composed("fmod", a, b, promoted({a, b}), [](Value x, Value y) {
+    if (!is_float(x.dtype())) return unless_zero(y, x - x / y * y);
+    return apply(Fn::copysign, apply(Fn::mod, apply(Fn::abs, x), apply(Fn::abs, y)), x);
+  });
+}
+
+Array multiply_no_nan(const Array& a, const Array& b) {
+  return composed("multiply_no_nan", a, b, promoted({a, b}),
+                  [](Value x, Value y) { return unless_zero(y, x * y); });
+}
+
+Array divide_no_nan(const Array& a, const Array& b) {
+  return composed("divide_no_nan", a, b, floating(promoted({a, b})),
+                  [](Value x, Value y) { return unless_zero(y, x / y); });
+}
+
+Array log_with_eps(const Array& x, const Array& epsilon) {
+  return with_epsilon("log_with_eps", x, epsilon, log);
+}
+
+Array rsqrt_with_eps(const Array& x, const Array& epsilon) {
+  return with_epsilon("rsqrt_with_eps", x, epsilon, rsqrt);
+}
+
+Array reciprocal_with_eps(const Array& x, const Array& epsilon) {
+  return with_epsilon("reciprocal_with_eps", x, epsilon,
+                      [](Value v) { return scalar_like(v, 1) / v; });
+}
 
 Array operator-(const Array& x) { return applied("negative", Fn::neg, {x}); }
 Array operator+(const Array& a, const Array& b) { return applied("add", Fn::add, {a, b}); }

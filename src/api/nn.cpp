@@ -18,6 +18,17 @@ Array activated(std::string_view name, const Array& x,
   });
 }
 
+/// A weight or a bias may broadcast to `y`, but must not make it any larger.
+Value within_shape(std::string_view name, Value parameter, Value y) {
+  const std::string problem = text("{} does not broadcast to {}", name, y.shape());
+  check(parameter.rank() <= y.rank(), "{}", problem);
+  for (int axis = -parameter.rank(); axis < 0; ++axis) {
+    y.graph().require(
+        {parameter.dim(axis), Requirement::Relation::broadcasts_to, y.dim(axis), problem});
+  }
+  return parameter;
+}
+
 Array normalised(std::string_view name, Normalise normalise, const Array& x,
                  const std::vector<Array>& sizes, const NormOptions& options) {
   const std::vector<Array> operands = present({x, options.weight, options.bias});
@@ -33,8 +44,9 @@ Array normalised(std::string_view name, Normalise normalise, const Array& x,
       y.graph().require({y.dim(axes.back()), Requirement::Relation::equal, size, problem});
     }
     y = normalise(y, axes, options.epsilon);
-    if (options.weight) y = y * value_as(*options.weight, dtype);
-    return rounded(options.bias ? y + value_as(*options.bias, dtype) : y, dtype);
+    if (options.weight) y = y * within_shape("the weight", value_as(*options.weight, dtype), y);
+    return rounded(
+        options.bias ? y + within_shape("the bias", value_as(*options.bias, dtype), y) : y, dtype);
   });
 }
 
@@ -47,6 +59,7 @@ Array normalised_by_channel(std::string_view name, std::vector<Array> operands,
   return record(name, operands, [&] {
     const DType dtype = floating(promoted(operands));
     const Value x = value_as(operands[0], dtype);
+    check(x.rank() >= 2, "expected a batch and channels");
     const auto spread = [&](const std::optional<Array>& values) {
       return values ? importer::per_channel(value_as(*values, dtype), x) : Value{};
     };
@@ -106,7 +119,7 @@ Array linear(const Array& x, const Array& weight, const std::optional<Array>& bi
     const DType dtype = promoted(operands);
     const Value w = value_as(weight, dtype);
     const Value y = matmul(value_as(x, dtype), w.rank() == 1 ? w : transpose(w));
-    return rounded(bias ? y + value_as(*bias, dtype) : y, dtype);
+    return rounded(bias ? y + within_shape("the bias", value_as(*bias, dtype), y) : y, dtype);
   });
 }
 

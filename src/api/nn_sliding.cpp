@@ -3,6 +3,7 @@
 #include "api/promotion.h"
 #include "import/layers.h"
 #include "ops/conv_transpose.h"
+#include "ops/indexing.h"
 #include "ops/ops.h"
 #include "pippin/nn.h"
 
@@ -49,9 +50,11 @@ Array conv(int axes, const Array& x, const Array& weight, const std::optional<Ar
   const DType dtype = floating(promoted(operands));
   return slide("conv", axes, operands, dtype, [&](Value v) {
     const Value w = fixed_weight(weight, dtype, axes);
-    const Sliding given = sliding_of(axes, options.stride, options.dilation, options.padding);
+    Sliding given = sliding_of(axes, options.stride, options.dilation, options.padding);
+    if (!options.padding_after.empty())
+      given.after = shape_of(each("padding", options.padding_after, axes));
     check(!options.same || given.strides == each("stride", {1}, axes),
-          "the padding \"same\" needs a stride of 1");
+          "the padding \"same\" needs a stride of 1, not {}", given.strides);
     const Padding padding = options.same ? Padding::same_upper : Padding::given;
     const Sliding sliding = importer::padded(given, padding, v, importer::spatial_sizes(w));
     const Value y = pippin::conv(v, w, {sliding, options.groups});
@@ -80,8 +83,9 @@ Pool pool_of(Pool::Kind kind, Value x, const PoolOptions& options, const PerAxis
   Pool op{kind, each("kernel_size", options.kernel_size, axes),
           sliding_of(axes, stride, dilation, options.padding)};
   for (int a = 0; a < axes; ++a) {
+    check(op.window[a] > 0, "expected kernel_size to be positive, but found {}", op.window[a]);
     check(op.sliding.before[a].value() <= op.window[a] / 2,
-          "the padding is more than half of kernel_size");
+          "the padding {} is more than half of kernel_size {}", op.sliding.before[a], op.window[a]);
     if (!options.ceil_mode) continue;
     op.overhang.push_back(importer::ceil_mode_overhang(op, x, a, importer::LateWindow::dropped));
   }
@@ -91,6 +95,52 @@ Pool pool_of(Pool::Kind kind, Value x, const PoolOptions& options, const PerAxis
 Array max_pool(int axes, const Array& x, const PoolOptions& options, const PerAxis& dilation) {
   return slide("max_pool", axes, {x}, x.dtype(),
                [&](Value v) { return pool(v, pool_of(Pool::Kind::max, v, options, dilation)); });
+}
+
+Peaks max_pool_with_indices(int axes, const Array& x, const PoolOptions& options,
+                            const PerAxis& dilation) {
+  std::optional<Array> indices;
+  const Array values = slide("max_pool", axes, {x}, x.dtype(), [&](Value v) {
+    const Pool op = pool_of(Pool::Kind::max, v, options, dilation);
+    const Value peaks = pool(v, op);
+    const Shape sizes = importer::spatial_sizes(v);
+    const Value plane = unsqueeze(reshape(iota(v.graph(), element_count(sizes)), sizes), {0, 1});
+    const Value places = importer::places_of_peaks(v, op, peaks, plane);
+    indices = exact(x.rank() == v.rank() ? places : squeeze(places, {0}), DType::i64);
+    return peaks;
+  });
+  return {values, indices.value()};
+}
+
+Array max_unpool(int axes, const Peaks& peaks, const PoolOptions& options,
+                 const std::vector<Array>& output_size) {
+  const Array& x = peaks.values;
+  return slide("max_unpool", axes, {x, peaks.indices}, x.dtype(), [&](Value v) {
+    Trace& trace = Trace::current();
+    const Value indices =
+        shaped("the indices", trace.value_of(peaks.indices), trace.value_of(x).shape());
+    const Extents window = each("kernel_size", options.kernel_size, axes);
+    const Sliding sliding = sliding_of(
+        axes, options.stride.empty() ? options.kernel_size : options.stride, {1}, options.padding);
+    for (int a = 0; a < axes; ++a) {
+      check(window[a] > 0 && sliding.strides[a] > 0,
+            "expected kernel_size and stride to be positive, but found {} and {}", window[a],
+            sliding.strides[a]);
+    }
+    Shape shape = importer::transposed_sizes(v, shape_of(window), sliding, PerAxis(axes));
+    if (const int64_t given = std::ssize(output_size); given > 0) {
+      check(given >= axes && given <= axes + 2,
+            "expected output_size to have {} or {} entries, but found {}", axes, axes + 2, given);
+      shape = trace.shape_of({output_size.end() - axes, output_size.end()});
+    }
+    const Dim planes = v.dim(0) * v.dim(1);
+    const Shape flat{planes, element_count(importer::spatial_sizes(v))};
+    const Value zeros = broadcast_to(scalar_like(v, 0), {planes, element_count(shape)});
+    const Value y = scatter_at(zeros, along_axis(zeros, reshape(indices, flat), 1),
+                               reshape(v, flat), Update::replace, Negative::refused);
+    shape.insert(shape.begin(), {v.dim(0), v.dim(1)});
+    return reshape(y, shape);
+  });
 }
 
 Array avg_pool(int axes, const Array& x, const PoolOptions& options, bool count_include_pad) {
@@ -141,6 +191,29 @@ Array max_pool2d(const Array& x, const PoolOptions& options, const PerAxis& dila
 }
 Array max_pool3d(const Array& x, const PoolOptions& options, const PerAxis& dilation) {
   return max_pool(3, x, options, dilation);
+}
+
+Peaks max_pool1d_with_indices(const Array& x, const PoolOptions& options, const PerAxis& dilation) {
+  return max_pool_with_indices(1, x, options, dilation);
+}
+Peaks max_pool2d_with_indices(const Array& x, const PoolOptions& options, const PerAxis& dilation) {
+  return max_pool_with_indices(2, x, options, dilation);
+}
+Peaks max_pool3d_with_indices(const Array& x, const PoolOptions& options, const PerAxis& dilation) {
+  return max_pool_with_indices(3, x, options, dilation);
+}
+
+Array max_unpool1d(const Peaks& peaks, const PoolOptions& options,
+                   const std::vector<Array>& output_size) {
+  return max_unpool(1, peaks, options, output_size);
+}
+Array max_unpool2d(const Peaks& peaks, const PoolOptions& options,
+                   const std::vector<Array>& output_size) {
+  return max_unpool(2, peaks, options, output_size);
+}
+Array max_unpool3d(const Peaks& peaks, const PoolOptions& options,
+                   const std::vector<Array>& output_size) {
+  return max_unpool(3, peaks, options, output_size);
 }
 
 Array avg_pool1d(const Array& x, const PoolOptions& options, bool count_include_pad) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/elementwise.h"
+#include "ops/views.h"
 
 namespace pippin {
 namespace {
@@ -58,6 +59,15 @@ Value value_as(const Array& x, DType dtype) {
 }
 
 Array rounded(Value value, DType dtype) { return exact(mark(value, dtype), dtype); }
+
+Value shaped(std::string_view name, Value x, const Shape& shape) {
+  const std::string problem = text("expected {} to be {}, but found {}", name, shape, x.shape());
+  check(x.shape().size() == shape.size(), "{}", problem);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    x.graph().require({x.dim(axis), Requirement::Relation::equal, shape[axis], problem});
+  }
+  return reshape(x, shape);
+}
 
 std::vector<Array> present(std::initializer_list<std::optional<Array>> operands) {
   std::vector<Array> arrays;

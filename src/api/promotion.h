@@ -28,6 +28,9 @@ inline Array record(std::string_view name, const std::vector<Array>& operands,
   return Trace::current().record(name, operands, build);
 }
 
+/// Requires a shape of the argument called `name`, and returns it with exactly those formulas.
+Value shaped(std::string_view name, Value x, const Shape& shape);
+
 /// Those that are given.
 std::vector<Array> present(std::initializer_list<std::optional<Array>> operands);
 

@@ -1,5 +1,6 @@
 #include "api/specialise.h"
 
+#include "devices/cpu/group_norms.h"
 #include "ops/norms.h"
 #include "ops/sources.h"
 #include "passes/passes.h"
@@ -55,8 +56,10 @@ Substitution substitution_for(const Graph& graph, const Bindings& sizes) {
   return substitution;
 }
 
-/// Whether it is a norm whose decomposition divides by a varying size.
+/// Whether it is a norm whose decomposition divides by a varying size. The CPU wants a group norm
+/// whole.
 bool hides_a_size(Value value) {
+  if (cpu::is_group_norm(value)) return false;
   const auto* rms = value.as<RmsNorm>();
   const auto* layer = value.as<LayerNorm>();
   return (rms || layer) && !static_extents(permuted(value.shape(), rms ? rms->axes : layer->axes));

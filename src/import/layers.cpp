@@ -2,6 +2,7 @@
 
 #include "import/activations.h"
 #include "import/translation.h"
+#include "ops/movement.h"
 #include "ops/views.h"
 
 namespace pippin::importer {
@@ -9,6 +10,17 @@ namespace {
 
 /// Integers go through f64 for the functions that only floats have.
 Value as_real(Value x) { return is_float(x.dtype()) ? x : cast(x, DType::f64); }
+
+/// Every window of `x`, as [batch, channels, windows' axes..., axes within a window...].
+Value windows_of(Value x, const Pool& pooling, double fill) {
+  const auto& [strides, dilations, before, after] = pooling.sliding;
+  for (size_t a = 0; a < strides.size(); ++a) {
+    const int axis = static_cast<int>(a) + 2;
+    x = pad(x, axis, before[a], after[a] + pooling.overhang_at(a), scalar_like(x, fill));
+    x = x.graph().add(Windows{axis, pooling.window[a], strides[a], dilations[a]}, {x});
+  }
+  return x;
+}
 
 }  // namespace
 
@@ -62,7 +74,8 @@ Value scale_and_shift(Value x, Value scale, Value bias) {
 
 Value batch_norm(Value x, Value mean, Value variance, Value scale, Value bias, double epsilon) {
   const Value factor = scale_and_shift(rsqrt(cast(variance, x.dtype()) + epsilon), scale, {});
-  return scale_and_shift(x - cast(mean, x.dtype()), factor, bias);
+  // As a sum, the mean can be a product's bias.
+  return scale_and_shift(x + -cast(mean, x.dtype()), factor, bias);
 }
 
 Value in_groups(Value x, int64_t groups) {
@@ -158,6 +171,16 @@ Shape transposed_sizes(Value x, const Shape& window, const Sliding& sliding, con
     sizes[a] = reach + extra[a] - sliding.before[a] - sliding.after[a];
   }
   return sizes;
+}
+
+Value places_of_peaks(Value x, const Pool& op, Value peaks, Value places) {
+  const Value elements = windows_of(x, op, 0);
+  const AxisList within_window = axes_from(x.rank(), elements);
+  const Value is_peak = apply(Fn::logical_or, not_equal(elements, elements),
+                              apply(Fn::equal, elements, unsqueeze(peaks, within_window)));
+  const Value found =
+      select(is_peak, windows_of(places, op, HUGE_VAL), scalar_like(places, HUGE_VAL));
+  return reduce(Reduction::min, found, within_window, KeepDims::no);
 }
 
 Value power_pool(Value x, const Pool& op, double p) {

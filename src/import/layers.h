@@ -83,6 +83,10 @@ Dim ceil_mode_overhang(const Pool& op, Value x, size_t axis, LateWindow late);
 /// The spatial sizes that a transposed convolution of `x` reaches, less the padding, plus `extra`.
 Shape transposed_sizes(Value x, const Shape& window, const Sliding& sliding, const Extents& extra);
 
+/// Where the first element of each window that is its peak lies. `places` numbers the elements of
+/// `x` in increasing order, and may have a batch and channels of 1.
+Value places_of_peaks(Value x, const Pool& op, Value peaks, Value places);
+
 /// The p-th root of the sum of xᵖ over each window. The sum is that of the average `op`, times the
 /// size of the window.
 Value power_pool(Value x, const Pool& op, double p);

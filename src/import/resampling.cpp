@@ -8,6 +8,7 @@
 #include "ops/axes.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
+#include "ops/resample.h"
 
 namespace pippin::importer {
 namespace {
@@ -46,56 +47,21 @@ Value repeat(Value x, const Shape& factors) {
   return reshape(broadcast_to(reshape(x, spread), copies), merged);
 }
 
-Value resize_axis(Value x, int axis, const Spacing& spacing, Interpolation interpolation) {
-  const auto number = [&](const Dim& dim) { return dim_value(x.graph(), dim); };
-  const Value divisor = number(spacing.divisor);
-  const Value last = number(x.dim(axis) - 1);
-  const Value unclamped = iota(x.graph(), spacing.count) * number(spacing.step);
-  const Value scaled = minimum(relu(unclamped + number(spacing.start)), last * divisor);
-  const Value below = scaled / divisor;
-  if (interpolation == Interpolation::nearest) return gather(x, below, axis);
-
-  Shape along(x.rank() - axis, 1);
-  along[0] = spacing.count;
-  const Value fraction =
-      reshape(cast(scaled - below * divisor, x.dtype()) / cast(divisor, x.dtype()), along);
-  const Value low = gather(x, below, axis) * one_minus(fraction);
-  return low + gather(x, minimum(below + 1, last), axis) * fraction;
-}
-
-/// Keys' weight for a pixel at this distance.
-Value cubic_weight(Value distance, double slope) {
-  const Value near = (distance * (slope + 2) - (slope + 3)) * distance * distance + 1;
-  const Value far = (((distance - 5) * distance + 8) * distance - 4) * slope;
-  return select(is_below(distance, 1), near,
-                select(is_below(distance, 2), far, scalar_like(distance, 0)));
-}
-
-/// Makes each sample from any number of pixels, which lie along an axis of their own meanwhile.
-Value filter_axis(Value x, int axis, const Spacing& spacing, Interpolation interpolation,
+Value resize_axis(Value x, int axis, const Spacing& spacing, Interpolation interpolation,
                   const Filter& filter) {
-  Graph& graph = x.graph();
-  const auto number = [&](const Dim& dim) { return dim_value(graph, dim); };
+  const auto number = [&](const Dim& dim) { return dim_value(x.graph(), dim); };
+  if (interpolation == Interpolation::nearest) {
+    const Value scaled =
+        iota(x.graph(), spacing.count) * number(spacing.step) + number(spacing.start);
+    return gather(x, minimum(relu(scaled) / number(spacing.divisor), number(x.dim(axis) - 1)),
+                  axis);
+  }
+  // Between two pixels, leaving out the one beyond an end is the same as reading that end.
   const bool is_cubic = interpolation == Interpolation::cubic;
-  const Dim unit = filter.antialias ? max(spacing.step, spacing.divisor) : spacing.divisor;
-  const int64_t radius = is_cubic ? 2 : 1;
-  const Dim reach = filter.antialias ? max(ceil_div(unit * radius, spacing.divisor), 1) : radius;
-
-  const Value divisor = number(spacing.divisor);
-  const Value scaled =
-      unsqueeze(iota(graph, spacing.count), {1}) * number(spacing.step) + number(spacing.start);
-  const Value pixels =
-      apply(Fn::floor_div, scaled, divisor) + iota(graph, reach * 2) - number(reach - 1);
-  const Value inside = minimum(relu(pixels), number(x.dim(axis) - 1));
-  const Value distance = cast(abs(pixels * divisor - scaled), x.dtype()) / number_like(x, unit);
-  Value weights = is_cubic ? cubic_weight(distance, filter.cubic_slope) : relu(one_minus(distance));
-  if (filter.stays_inside) weights = weights * cast(apply(Fn::equal, pixels, inside), x.dtype());
-  weights = weights / reduce(Reduction::sum, weights, {1}, KeepDims::yes);
-
-  Shape along = weights.shape();
-  along.resize(x.rank() - axis + 1, 1);
-  return reduce(Reduction::sum, gather(x, inside, axis) * reshape(weights, along), {axis + 1},
-                KeepDims::no);
+  return x.graph().add(Resample{axis, spacing.count, spacing.start, spacing.step, spacing.divisor,
+                                is_cubic, filter.cubic_slope, filter.antialias,
+                                filter.stays_inside && (is_cubic || filter.antialias)},
+                       {x});
 }
 
 /// Brings positions into the image or, where it is surrounded by a fill, to within a pixel of it.
@@ -177,8 +143,6 @@ Scale Scale::of(float factor) {
 
 Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interpolation,
              const Filter& filter) {
-  const bool is_filtered = interpolation == Interpolation::cubic ||
-                           (interpolation == Interpolation::linear && filter.antialias);
   Shape factors(x.rank(), 1);
   std::vector<Spacing> irregular;
   bool keeps_channels = x.rank() > 2;
@@ -197,8 +161,7 @@ Value resize(Value x, const std::vector<Spacing>& spacings, Interpolation interp
   for (auto spacing = irregular.rbegin(); spacing != irregular.rend(); ++spacing) {
     const int axis = x.axis(spacing->axis);
     const int moved = keeps_channels && axis > 1 ? axis - 1 : axis;
-    x = is_filtered ? filter_axis(x, moved, *spacing, interpolation, filter)
-                    : resize_axis(x, moved, *spacing, interpolation);
+    x = resize_axis(x, moved, *spacing, interpolation, filter);
   }
   x = repeat(x, factors);
   return keeps_channels ? move_axis(x, -1, 1) : x;

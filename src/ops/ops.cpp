@@ -3,12 +3,15 @@
 #include "ops/append.h"
 #include "ops/control.h"
 #include "ops/dequantize.h"
+#include "ops/fft.h"
 #include "ops/indexing.h"
 #include "ops/integer_products.h"
+#include "ops/moments.h"
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
+#include "ops/resample.h"
 #include "ops/suppression.h"
 
 namespace pippin {
@@ -21,7 +24,7 @@ std::span<const Op> all_ops() {
         Reduce{},    MatMul{},    Conv{},      Pool{},       Softmax{}, RmsNorm{},   LayerNorm{},
         Attention{}, Rope{},      FlatIndex{}, Scatter{},    ArgSort{}, CumSum{},    Suppress{},
         FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{}, Overwrite{}, Measure{},
-        If{},        While{},     Result{},    Append{},
+        If{},        While{},     Result{},    Fft{},        Moments{}, Resample{},  Append{},
     };
     ops.insert(ops.end(), {IntegerMatMul{}, IntegerConv{}});
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});

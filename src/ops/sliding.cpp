@@ -30,19 +30,26 @@ Shape slid_shape(const Typing& in, const Sliding& sliding, const Shape& window,
                  sliding.before.size() == axes && sliding.after.size() == axes &&
                  (overhang.empty() || overhang.size() == axes),
              "strides, dilations and padding need one entry for each spatial axis");
+  const auto require_at_most = [&](const Dim& a, const Dim& b, const auto& problem) {
+    if (!provably_at_most(a, b)) in.require_at_most(a, b, problem());
+  };
   for (size_t axis = 0; axis < axes; ++axis) {
     for (const int64_t step : {sliding.strides[axis], sliding.dilations[axis]}) {
-      in.require(step > 0 && step <= kMaxStep, "strides and dilations must be from 1 to 2^31");
+      if (step > 0 && step <= kMaxStep) continue;
+      in.require(false, text("strides and dilations must be from 1 to 2^31, not {}", step));
     }
-    in.require_at_most(1, window[axis], "the window is empty");
+    require_at_most(1, window[axis],
+                    [&] { return text("the window is empty ({})", window[axis]); });
     Dim padded = shape[axis + 2];
     for (const Dim& padding :
          {sliding.before[axis], sliding.after[axis], overhang.empty() ? 0 : overhang[axis]}) {
-      in.require_at_most(0, padding, "the padding is negative");
+      require_at_most(0, padding, [&] { return text("the padding is negative ({})", padding); });
       padded = padded + padding;
     }
     const Dim extent = sliding.extent(axis, window[axis]);
-    in.require_at_most(extent, padded, "the window is larger than the padded input");
+    require_at_most(extent, padded, [&] {
+      return text("the window is larger than the padded input ({} against {})", extent, padded);
+    });
     shape[axis + 2] = floor_div(padded - extent, sliding.strides[axis]) + 1;
   }
   return shape;
@@ -56,11 +63,12 @@ Shape conv_shape(const Conv& op, const Typing& in) {
   const auto& [sliding, groups] = op;
   const Shape& weights = in[1].shape;
   in.require(weights.size() >= 3, "the weights have no spatial axis");
-  in.require(groups > 0, "the number of groups must be positive");
+  in.require(groups > 0, text("the number of groups must be positive, not {}", groups));
   Shape shape = slid_shape(in, sliding, {weights.begin() + 2, weights.end()}, {});
   in.require_equal(shape[1], weights[1] * groups, "the weights take another number of channels");
-  in.require_equal(floor_div(weights[0], groups) * groups, weights[0],
-                   "the groups do not divide the output channels");
+  in.require_equal(
+      floor_div(weights[0], groups) * groups, weights[0],
+      text("the groups do not divide the output channels ({} into {})", groups, weights[0]));
   shape[1] = weights[0];
   return shape;
 }

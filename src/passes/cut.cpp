@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/ops.h"
+#include "ops/resample.h"
 
 namespace pippin {
 namespace {
@@ -51,6 +52,7 @@ bool Cut::find_sources() {
     if (axis_ < kSpatial) return from_first({axis_});
     return through_window(op->sliding, op->window, op->overhang_at(axis_ - kSpatial));
   }
+  if (const auto* op = node_.as<Resample>()) return axis_ != op->axis && from_first({axis_});
   if (const auto* op = node_.as<Concat>()) {
     int64_t start = 0;
     for (size_t i = 0; i < count; ++i) {

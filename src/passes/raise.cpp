@@ -144,6 +144,19 @@ Value raise_attention(Value value) {
   return unbiased ? unbiased : either_order(Fn::add, weights.operand(0), attend);
 }
 
+/// (conv + bias) + shift, as at the start of a batch norm. The two constants are then folded.
+Value merge_biases(Value value) {
+  const Value biased = argument_of(Fn::add, value);
+  const Value product = argument_of(Fn::add, biased);
+  if (!product.as<Conv>()) return {};
+  const Value bias = biased.operand(1);
+  const Value shift = value.operand(1);
+  const bool merges = bias.as<Constant>() && shift.as<Constant>() &&
+                      bias.shape() == shift.shape() &&
+                      element_count(bias.shape()) == product.dim(1);
+  return merges ? product + (bias + shift) : Value();
+}
+
 }  // namespace
 
 Graph raise_composites(const Graph& graph) {
@@ -151,7 +164,7 @@ Graph raise_composites(const Graph& graph) {
     // The patterns' constants are only as exact as f32.
     if (value.dtype() != DType::f32) return {};
     for (const auto pattern : {raise_softmax, raise_norm, raise_activation, raise_rope,
-                               raise_partial_rope, raise_attention}) {
+                               raise_partial_rope, raise_attention, merge_biases}) {
       if (const Value raised = pattern(value)) return raised;
     }
     return {};

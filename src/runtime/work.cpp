@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ops/dequantize.h"
+#include "ops/fft.h"
 #include "ops/indexing.h"
 #include "ops/integer_products.h"
 #include "ops/ops.h"
@@ -54,6 +55,9 @@ Work arithmetic_of(Value node, const TypicalSizes& sizes) {
     double reads = results;
     for (const int64_t size : op->window) reads *= static_cast<double>(size);
     return {Unit::arithmetic, reads};
+  }
+  if (const auto* op = node.as<Fft>()) {
+    return {Unit::arithmetic, 2.5 * results * std::log2(sizes.of(op->length) + 1)};
   }
   if (node->op.flags().data_operands > 0 || node.as<Concat>()) return {};
 

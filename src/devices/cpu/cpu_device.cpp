@@ -3,10 +3,13 @@
 #include "base/processor.h"
 #include "devices/cpu/byte_pool.h"
 #include "devices/cpu/cpu_graph.h"
+#include "devices/cpu/group_norms.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/fft.h"
 #include "ops/integer_products.h"
 #include "ops/ops.h"
+#include "ops/resample.h"
 #include "passes/passes.h"
 #include "runtime/borrowing.h"
 
@@ -25,19 +28,21 @@ class CpuDevice final : public Device {
                                 machine_.threads, machine_.threads == 1 ? "" : "s")};
   }
 
-  /// Softmax, the norms and RoPE have no kernels of their own: decomposed, they fuse into one
-  /// program with their neighbours.
+  /// Softmax, the norms of rows and RoPE have no kernels of their own: decomposed, they fuse into
+  /// one program with their neighbours.
   bool supports(Value node) const override {
     if (is_integer_product(node)) return fits_integer_tile(node);
     if (is_byte_pool(node)) return true;
-    const bool has_kernel = (node.as<Attention>() || node.as<Pool>()) && node.dtype() == DType::f32;
-    return has_kernel || node.as<Append>() || !node->op.is_composite();
+    const bool has_kernel = node.as<Attention>() || node.as<Pool>() || node.as<Resample>() ||
+                            node.as<Fft>() || is_group_norm(node);
+    return (has_kernel && node.dtype() == DType::f32) || node.as<Append>() ||
+           !node->op.is_composite();
   }
 
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
     Machine machine = machine_;
     machine.precision = precision;
-    graph = prepare_fusion(graph);
+    graph = prepare_fusion(split_group_norms(std::move(graph)));
     const auto lower = [&](Graph g) { return std::make_unique<CpuGraph>(machine, std::move(g)); };
     return machine.options.borrow_weights ? compile_borrowing(std::move(graph), lower)
                                           : lower(std::move(graph));

@@ -8,13 +8,16 @@
 #include "devices/cpu/winograd.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/fft.h"
 #include "ops/indexing.h"
 #include "ops/integer_products.h"
+#include "ops/moments.h"
 #include "ops/ops.h"
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
+#include "ops/resample.h"
 #include "ops/suppression.h"
 
 namespace pippin::cpu {
@@ -76,6 +79,9 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"attention", alone<is_a<Attention>>, bind_attention},
     {"pool_int8", alone<is_byte_pool>, bind_byte_pool},
     {"pool", alone<is_a<Pool>>, bind_pool},
+    {"moments", alone<is_a<Moments>>, bind_moments},
+    {"resample", alone<is_a<Resample>>, bind_resample},
+    {"fft", alone<is_a<Fft>>, bind_fft},
     {"gather", alone<is_a<Gather>>, bind_gather},
     {"flat_index", alone<is_a<FlatIndex>>, bind_flat_index},
     {"scatter", alone<is_a<Scatter>>, bind_scatter},

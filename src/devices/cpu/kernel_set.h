@@ -10,6 +10,8 @@
 namespace pippin::cpu {
 
 struct RequantizeArgs;
+struct FftLeaves;
+struct ResampleArgs;
 
 /// The leaf kernels of one instruction set. A lookup returns null where the instruction set has
 /// nothing better than the plain code of `loops.h`.
@@ -38,6 +40,11 @@ struct KernelSet {
   /// It may read four vectors beyond the last code, table or scale.
   void (*expand)(const ExpandArgs&);
   void (*softmax)(const SoftmaxArgs&);
+  /// Three rows for a block whose pitch or step is 1: each column's mean, roughly, and the sums of
+  /// the deviations from that and of their squares.
+  Loop moments;
+  void (*resample)(const ResampleArgs&);
+  const FftLeaves* fft;
   /// Winograd's transforms: from a patch of 6 × 6 pixels to 36 points, `spacing` floats apart, and
   /// from 36 points to 4 × 4 pixels. Channels are rounded up to whole vectors.
   void (*winograd_spread)(const float* const* pixels, int64_t channels, float* points,

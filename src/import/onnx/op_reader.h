@@ -93,6 +93,7 @@ std::span<const Rule> index_rules();
 std::span<const Rule> layer_rules();
 std::span<const Rule> quantization_rules();
 std::span<const Rule> recurrent_rules();
+std::span<const Rule> signal_rules();
 std::span<const Rule> sliding_rules();
 std::span<const Rule> tensor_rules();
 

@@ -87,41 +87,18 @@ Pool read_pool(OpReader& op, Pool::Kind kind) {
   return pooling;
 }
 
-/// Every window of `x`, as [batch, channels, windows' axes..., axes within a window...].
-Value windows_of(Value x, const Pool& pooling, double fill) {
-  const auto& [strides, dilations, before, after] = pooling.sliding;
-  for (size_t a = 0; a < strides.size(); ++a) {
-    const int axis = static_cast<int>(a) + 2;
-    x = pad(x, axis, before[a], after[a] + pooling.overhang_at(a), scalar_like(x, fill));
-    x = x.graph().add(Windows{axis, pooling.window[a], strides[a], dilations[a]}, {x});
-  }
-  return x;
-}
-
-/// The row-major place in `x` of the first element of each window that is its peak.
-Value places_of_peaks(Value x, const Pool& pooling, Value peaks) {
-  const Value elements = windows_of(x, pooling, 0);
-  const AxisList within_window = axes_from(x.rank(), elements);
-  const Value places =
-      windows_of(reshape(iota(x.graph(), element_count(x.shape())), x.shape()), pooling, HUGE_VAL);
-  const Value is_peak = apply(Fn::logical_or, not_equal(elements, elements),
-                              apply(Fn::equal, elements, unsqueeze(peaks, within_window)));
-  return reduce(Reduction::min, select(is_peak, places, scalar_like(places, HUGE_VAL)),
-                within_window, KeepDims::no);
-}
-
 Results import_max_pool(OpReader& op) {
   const Value x = op.input(0);
   const Pool pooling = read_pool(op, Pool::Kind::max);
   const Value peaks = pool(x, pooling);
   const bool is_column_major = op.flag("storage_order");
   if (!op.has_output(1)) return {peaks};
-  const Value places = places_of_peaks(x, pooling, peaks);
+  const Value numbers = iota(op.graph(), element_count(x.shape()));
+  const Value places = places_of_peaks(x, pooling, peaks, reshape(numbers, x.shape()));
   if (!is_column_major) return {peaks, places};
 
   AxisList mirrored = axes_from(0, x);
   std::reverse(mirrored.begin() + 2, mirrored.end());
-  const Value numbers = iota(op.graph(), element_count(x.shape()));
   const Value by_columns = transpose(reshape(numbers, transpose(x, mirrored).shape()), mirrored);
   return {peaks, gather(reshape(by_columns, numbers.shape()), places, 0)};
 }

@@ -2,6 +2,9 @@
 
 #include "devices/cpu/simd/dot.h"
 #include "devices/cpu/simd/expand.h"
+#include "devices/cpu/simd/fft.h"
+#include "devices/cpu/simd/moments.h"
+#include "devices/cpu/simd/resample.h"
 #include "devices/cpu/simd/vector.h"
 #include "devices/cpu/simd/window.h"
 #include "devices/cpu/simd/winograd.h"
@@ -27,6 +30,9 @@ extern constinit const KernelSet kKernels = {
     .slide = slide_kernel,
     .expand = expand,
     .softmax = softmax,
+    .moments = moments,
+    .resample = resample,
+    .fft = &kFftLeaves,
     .winograd_spread = winograd_spread,
     .winograd_collect = winograd_collect,
 };
