@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench.arrays import Array, Inputs
-from bench.networks import decoder, exported, expressions, minilm
+from bench.networks import decoder, exported, expressions, minilm, pruned
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,18 @@ def _fused(expression: expressions.Expression) -> Workload:
         ]
     return Workload(
         expression.name, 0, expression.inputs, expression.expected, 4, tuple(contenders)
+    )
+
+
+def _pruned(layer: pruned.Layer, rows: int) -> Workload:
+    dense = pruned.DENSE
+    contenders = (
+        Contender("pippin", layer.onnx_file, "87.5% zeros"),
+        Contender("pippin", dense.onnx_file, "dense", partial(dense.expected, rows)),
+    )
+    inputs, expected = partial(pruned.inputs, rows), partial(layer.expected, rows)
+    return Workload(
+        f"{layer.name}-{rows}", 2 * rows * pruned.SIZE**2, inputs, expected, 3, contenders
     )
 
 
@@ -157,5 +170,6 @@ WORKLOADS = (
     _exported(exported.VIT),
     _exported(exported.LSTM),
     _exported(exported.LSTM_16),
+    *(_pruned(layer, rows) for layer in pruned.LAYERS for rows in (1, 64)),
     *map(_fused, expressions.EXPRESSIONS),
 )

@@ -10,4 +10,5 @@
 #include "pippin/model.h"
 #include "pippin/nn.h"
 #include "pippin/signature.h"
+#include "pippin/sparse.h"
 #include "pippin/tensor.h"

@@ -12,6 +12,7 @@ import numpy as np
 from pippin import _core
 from pippin._core import Error, ops
 from pippin._dtypes import DTypeLike, as_dtype
+from pippin._sparse import is_sparse, lift_sparse
 
 ArrayLike: TypeAlias = Any
 """A traced array, a number, or what becomes a constant: a NumPy array, DLPack object or list."""
@@ -34,10 +35,12 @@ def wrap(traced: _core.Traced) -> Array:
     return cast(Array, Number(traced)) if traced._is_number() else Array(traced)
 
 
-def lift(value: ArrayLike) -> _core.Traced:
-    """Brings a value into the running trace."""
+def lift(value: ArrayLike, layer: str = "a constant") -> _core.Traced:
+    """Brings a value into the running trace. A malformed sparse matrix's error names `layer`."""
     if isinstance(value, _core.Traced):
         return value
+    if is_sparse(value):
+        return lift_sparse(layer, value)
     if type(value) is int and not -(2**63) <= value < 2**63:
         return _core.lift(np.uint64(value) if 0 <= value < 2**64 else float(value))
     if isinstance(value, list | tuple):

@@ -12,6 +12,7 @@ from pippin import _core
 from pippin._array import lift, wrap
 from pippin._core import Error
 from pippin._options import make_options
+from pippin._sparse import SparseMatrix
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -67,7 +68,7 @@ class Function:
 def is_static(value: object) -> bool:
     """Called by the core, for what is neither an array, a number, a nest nor a plainer constant."""
     functions = types.FunctionType | types.BuiltinFunctionType | Function
-    return isinstance(value, np.dtype | enum.Enum | bytes | functions)
+    return isinstance(value, np.dtype | enum.Enum | bytes | SparseMatrix | functions)
 
 
 @overload

@@ -75,7 +75,7 @@ def conv1d(
     groups: int = 1,
 ) -> Array:
     options = _conv_options(stride, padding, dilation, groups)
-    return wrap(ops.conv1d(lift(input), lift(weight), lift_optional(bias), options))
+    return wrap(ops.conv1d(lift(input), lift(weight, "conv1d"), lift_optional(bias), options))
 
 
 @array_function
@@ -89,7 +89,7 @@ def conv2d(
     groups: int = 1,
 ) -> Array:
     options = _conv_options(stride, padding, dilation, groups)
-    return wrap(ops.conv2d(lift(input), lift(weight), lift_optional(bias), options))
+    return wrap(ops.conv2d(lift(input), lift(weight, "conv2d"), lift_optional(bias), options))
 
 
 @array_function
@@ -103,7 +103,7 @@ def conv3d(
     groups: int = 1,
 ) -> Array:
     options = _conv_options(stride, padding, dilation, groups)
-    return wrap(ops.conv3d(lift(input), lift(weight), lift_optional(bias), options))
+    return wrap(ops.conv3d(lift(input), lift(weight, "conv3d"), lift_optional(bias), options))
 
 
 @array_function

@@ -40,8 +40,10 @@ from pippin._sliding import (
     max_unpool2d,
     max_unpool3d,
 )
+from pippin._sparse import SparseMatrix
 
 __all__ = [
+    "SparseMatrix",
     "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
@@ -108,7 +110,7 @@ def softmax(input: ArrayLike, dim: int = -1, *, dtype: DTypeLike | None = None) 
 @array_function
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Array:
     """`input @ weight.T + bias`."""
-    return wrap(ops.linear(lift(input), lift(weight), lift_optional(bias)))
+    return wrap(ops.linear(lift(input), lift(weight, "linear"), lift_optional(bias)))
 
 
 @array_function

@@ -14,5 +14,7 @@ void bind_plan(nanobind::module_& module);
 void bind_traced(nanobind::module_& module);
 /// `TraceCache`, and `flatten` and `unflatten` for nests.
 void bind_function(nanobind::module_& module);
+/// `lift_sparse`.
+void bind_sparse(nanobind::module_& module);
 
 }  // namespace pippin::python

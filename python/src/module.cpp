@@ -46,6 +46,7 @@ void bind(nb::module_& module) {
   bind_plan(module);
   bind_traced(module);
   bind_function(module);
+  bind_sparse(module);
   module.def("isa", isa);
   module.def("version", version);
 }

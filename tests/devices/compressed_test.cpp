@@ -171,11 +171,11 @@ TEST(CompressedWeights, ExpandToTheSameBitsAsOnTheReference) {
 }
 
 TEST(CompressedWeights, AreReadByMatMulEitherWayRound) {
-  for (const bool is_transposed : {false, true}) {
+  for (const int64_t rows : {1, 4, 7, 25}) {
     for_each_format({72, 84}, [&](Graph& graph, Value stored) {
-      const Value weights = cast(is_transposed ? transpose(stored) : stored, f32);
+      const Value weights = cast(rows == 1 || rows == 7 ? transpose(stored) : stored, f32);
       const int64_t depth = weights.dim(0).value();
-      graph.output("y", matmul(input(graph, {is_transposed ? 2 : 25, depth}), weights));
+      graph.output("y", matmul(input(graph, {rows, depth}), weights));
       expect_kernel(graph, random_inputs(graph), "matmul", for_depth(4 * depth));
     });
   }
@@ -192,7 +192,7 @@ TEST(CompressedWeights, AreReadByConv) {
   const Sliding sliding{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
   for (const int64_t groups : {1, 2}) {
     for_each_format({24, 12, 3, 3}, [&](Graph& graph, Value weights) {
-      const Value x = input(graph, {1, 12 * groups, 4, 3});
+      const Value x = input(graph, {1, 12 * groups, 4, groups == 1 ? 3 : 1});
       graph.output("y", conv(x, cast(weights, f32), {sliding, groups}));
       expect_kernel(graph, random_inputs(graph), "conv", for_depth(108));
     });
@@ -265,7 +265,7 @@ TEST(CompressedWeights, AreExpandedFirstIfAReshapeCutsAcrossTheirBlocks) {
   Graph graph;
   const Value weights = format_named("by input channel").add_to(graph, {96, 100});
   graph.output("y", matmul(input(graph, {3, 150}), reshape(weights, {150, 64})));
-  EXPECT_THAT(steps_of(graph), ElementsAre("dequantize", "pack", "matmul"));
+  EXPECT_THAT(steps_of(graph), ElementsAre("dequantize", "matvec"));
   expect_like_reference(graph, for_depth(150));
 }
 

@@ -9,15 +9,6 @@
 namespace pippin::cpu {
 namespace {
 
-std::vector<int64_t> offsets_in(const Layout& layout, int64_t origin) {
-  std::vector<int64_t> offsets;
-  offsets.reserve(element_count(layout.shape));
-  for_each_index(layout.shape, [&](const Extents& index) {
-    offsets.push_back(origin + offset_of(index, layout.strides));
-  });
-  return offsets;
-}
-
 float element(const Literal& part, int64_t index) {
   return read_as<float>(part.view.dtype, part.view.data, index);
 }
@@ -64,15 +55,6 @@ class CompressedStrips::Source {
     if (!parts.table) return 0;
     const int64_t block = op.block_of(index_of(element, op.shape), parts.table->view.shape);
     return static_cast<int32_t>((block * vector + element / vector_stride_ % vector) << op.bits);
-  }
-
-  /// How many bits of the mask are set before each 32 of them.
-  std::vector<int64_t> ranks() const {
-    std::vector<int64_t> counts{0};
-    for (int64_t first = 0; mask && first < mask->size(); first += 32) {
-      counts.push_back(counts.back() + std::popcount(mask->read(first, 32)));
-    }
-    return counts;
   }
 
   const Dequantize op;
@@ -216,9 +198,9 @@ int64_t CompressedStrips::plan_streams(const Source& source, int threads) {
 
 void CompressedStrips::pack(const Source& source, int threads, std::byte* packed) const {
   std::memset(packed, 0, bytes_);
-  const std::vector<int64_t> ranks = source.ranks();
+  const auto ranks = source.mask ? std::optional<RankedBits>(*source.mask) : std::nullopt;
   for_each_strip(threads, [&](const Strip& strip) {
-    op_.has_mask ? pack_sparse(source, ranks, strip, packed) : pack_dense(source, strip, packed);
+    ranks ? pack_sparse(source, *ranks, strip, packed) : pack_dense(source, strip, packed);
     if (op_.has_scale) pack_scales(source, strip, packed);
   });
   if (!op_.has_table) return;
@@ -258,7 +240,7 @@ void CompressedStrips::pack_dense(const Source& source, const Strip& strip,
   }
 }
 
-void CompressedStrips::pack_sparse(const Source& source, std::span<const int64_t> ranks,
+void CompressedStrips::pack_sparse(const Source& source, const RankedBits& ranks,
                                    const Strip& strip, std::byte* packed) const {
   const int width = ExpandArgs::sparse_width(op_.bits);
   const int64_t panels = strip.pitch / kMaxLanes;
@@ -278,9 +260,7 @@ void CompressedStrips::pack_sparse(const Source& source, std::span<const int64_t
         kept |= uint32_t{source.keeps(element(lane))} << lane;
       masks[row * panels + panel] = static_cast<uint16_t>(kept);
       for (; kept != 0; kept &= kept - 1, bit += width) {
-        const int64_t place = source.place_of(element(std::countr_zero(kept)));
-        const uint32_t before = source.mask->read(place / 32 * 32, static_cast<int>(place % 32));
-        const int64_t position = ranks[place / 32] + std::popcount(before);
+        const int64_t position = ranks.rank(source.place_of(element(std::countr_zero(kept))));
         words[bit / 32] |= source.codes.read(position * op_.bits, op_.bits) << (bit % 32);
       }
     }
@@ -305,9 +285,8 @@ void CompressedStrips::pack_scales(const Source& source, const Strip& strip,
   }
 }
 
-void CompressedStrips::expand(const KernelSet& kernels, const std::byte* packed, int64_t matrix,
-                              int64_t strip, Range rows, float* out) const {
-  const Strip at = strip_at(matrix, strip);
+void CompressedStrips::for_each_run(const std::byte* packed, const Strip& at, Range rows,
+                                    const auto& body) const {
   ExpandArgs args = format_;
   args.columns = at.pitch;
   args.words = reinterpret_cast<const uint32_t*>(packed);
@@ -327,14 +306,34 @@ void CompressedStrips::expand(const KernelSet& kernels, const std::byte* packed,
   auto run = std::ranges::upper_bound(runs_, rows.begin, {}, &Run::end);
   for (args.first_row = rows.begin; args.first_row < rows.end; args.first_row = run++->end) {
     args.rows = std::min(run->end, rows.end) - args.first_row;
-    args.out = out + (args.first_row - rows.begin) * at.pitch;
     args.table_shift = run->table_shift;
     if (op_.has_scale) {
       const std::byte* scales = packed + scale_bytes(at, run->scale_row);
       args.scales = scales;
       if (op_.has_offset) args.offsets = scales + scale_pitch_ * size_of(args.scale_dtype);
     }
-    kernels.expand(args);
+    body(args);
+  }
+}
+
+void CompressedStrips::expand(const KernelSet& kernels, const std::byte* packed, int64_t matrix,
+                              int64_t strip, Range rows, float* out) const {
+  for_each_run(packed, strip_at(matrix, strip), rows, [&](ExpandArgs& run) {
+    run.out = out + (run.first_row - rows.begin) * run.columns;
+    kernels.expand(run);
+  });
+}
+
+void CompressedStrips::multiply(const KernelSet& kernels, const std::byte* packed, int64_t matrix,
+                                int64_t strip, const DotArgs& args) const {
+  DotArgs part = args;
+  for (int64_t tap = 0; tap < args.tap_count; ++tap) {
+    const Range rows{tap * args.depth, (tap + 1) * args.depth};
+    for_each_run(packed, strip_at(matrix, strip), rows, [&](const ExpandArgs& run) {
+      part.shift = args.shift + args.taps[tap] + run.first_row - rows.begin;
+      kernels.expanding_dot(run, part);
+      part.accumulate = true;
+    });
   }
 }
 

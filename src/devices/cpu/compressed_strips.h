@@ -2,6 +2,7 @@
 
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/packing.h"
+#include "ops/ranked_bits.h"
 
 namespace pippin::cpu {
 
@@ -25,6 +26,11 @@ class CompressedStrips {
   /// Writes some rows of a strip to `out`, `strip_pitch` apart. The padding holds any numbers.
   void expand(const KernelSet& kernels, const std::byte* packed, int64_t matrix, int64_t strip,
               Range rows, float* out) const;
+  /// Does for all of a strip what a `Dot` does, short of finishing the sums, and expands nothing to
+  /// memory. Only if `can_multiply`.
+  void multiply(const KernelSet& kernels, const std::byte* packed, int64_t matrix, int64_t strip,
+                const DotArgs& args) const;
+  bool can_multiply() const { return !op_.has_mask && !is_float(format_.dtype); }
   /// Where the codes of these rows lie in the block, to prefetch them. Empty if they are sparse.
   Range code_bytes(int64_t matrix, int64_t strip, Range rows) const;
 
@@ -48,6 +54,8 @@ class CompressedStrips {
 
   Strip strip_at(int64_t matrix, int64_t strip) const;
   void for_each_strip(int threads, const std::function<void(const Strip&)>& body) const;
+  /// Calls `body(ExpandArgs&)` for each run's part of these rows.
+  void for_each_run(const std::byte* packed, const Strip& at, Range rows, const auto& body) const;
   int64_t word_rows(int64_t rows) const { return ceil_div(rows, 32 / format_.bits); }
   /// Where a strip's part begins, in what has `rows` entries for each panel of columns.
   static int64_t panel_index(const Strip& strip, int64_t rows) {
@@ -63,7 +71,7 @@ class CompressedStrips {
   int64_t plan_streams(const Source& source, int threads);
   void pack(const Source& source, int threads, std::byte* packed) const;
   void pack_dense(const Source& source, const Strip& strip, std::byte* packed) const;
-  void pack_sparse(const Source& source, std::span<const int64_t> ranks, const Strip& strip,
+  void pack_sparse(const Source& source, const RankedBits& ranks, const Strip& strip,
                    std::byte* packed) const;
   void pack_scales(const Source& source, const Strip& strip, std::byte* packed) const;
 

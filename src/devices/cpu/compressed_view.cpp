@@ -173,6 +173,15 @@ std::optional<CompressedView> CompressedView::of(Value node) {
   return view && fits_strips(*view) ? view : std::nullopt;
 }
 
+std::vector<int64_t> offsets_in(const Layout& layout, int64_t origin) {
+  std::vector<int64_t> offsets;
+  offsets.reserve(element_count(layout.shape));
+  for_each_index(layout.shape, [&](const Extents& index) {
+    offsets.push_back(origin + offset_of(index, layout.strides));
+  });
+  return offsets;
+}
+
 bool reads_compressed(Value node, size_t operand) {
   return (node.as<Dequantize>() || operand == (node.as<Gather>() ? 0 : 1)) &&
          CompressedView::of(node);

@@ -23,6 +23,9 @@ struct CompressedView {
   bool is_rounded = false;  ///< Whether f32 elements pass through f16 on their way.
 };
 
+/// The offset of each element of a layout, in row-major order.
+std::vector<int64_t> offsets_in(const Layout& layout, int64_t origin);
+
 /// Whether the node takes this operand in ahead of time, as part of its `CompressedView`.
 bool reads_compressed(Value node, size_t operand);
 

@@ -29,7 +29,7 @@ void bind_conv(const Binding& binding) {
   const int64_t tasks = product.task_count();
   const int64_t cycles = product.cycles();
   Step step = binding.machine.step(
-      format.name("conv", "conv_bf16", "conv_int8"), tasks, cycles, plan.bytes(),
+      product.name("conv", "conv_bf16", "conv_int8"), tasks, cycles, plan.bytes(),
       [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
         int64_t prepared_block = -1;
         while (const auto index = own.next()) {

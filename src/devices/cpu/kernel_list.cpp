@@ -5,6 +5,7 @@
 #include "devices/cpu/byte_pool.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/depthwise.h"
+#include "devices/cpu/sparse.h"
 #include "devices/cpu/winograd.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
@@ -70,6 +71,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"matmul_int8", anchored<is_a<IntegerMatMul>>, bind_matmul, plan_product},
     {"bottleneck", [](const Machine&, const Fusion& f) { return !f.upstream.empty(); },
      bind_bottleneck, plan_bottleneck},
+    {"sparse", prefers_sparse, bind_sparse, plan_sparse},
     {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, /*is_roomy=*/true},
     {"depthwise", anchored<is_depthwise>, bind_depthwise, plan_depthwise},
     {"conv", anchored<is_a<Conv>>, bind_conv, plan_product},

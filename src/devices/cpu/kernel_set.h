@@ -12,6 +12,7 @@ namespace pippin::cpu {
 struct RequantizeArgs;
 struct FftLeaves;
 struct ResampleArgs;
+struct MatvecArgs;
 
 /// The leaf kernels of one instruction set. A lookup returns null where the instruction set has
 /// nothing better than the plain code of `loops.h`.
@@ -39,6 +40,12 @@ struct KernelSet {
   Slide (*slide)(Fold fold);
   /// It may read four vectors beyond the last code, table or scale.
   void (*expand)(const ExpandArgs&);
+  /// Sums over the rows of dense integer codes that the first argument names, for one tap at 0. It
+  /// finishes nothing.
+  void (*expanding_dot)(const ExpandArgs&, const DotArgs&);
+  /// For all of a strip of `SparseChunk`s. It neither accumulates nor finishes.
+  Dot (*sparse_dot)(DType weights);
+  void (*matvec)(const MatvecArgs&);
   void (*softmax)(const SoftmaxArgs&);
   /// Three rows for a block whose pitch or step is 1: each column's mean, roughly, and the sums of
   /// the deviations from that and of their squares.

@@ -1,3 +1,4 @@
+#include "devices/cpu/matvec.h"
 #include "devices/cpu/product.h"
 
 namespace pippin::cpu {
@@ -30,6 +31,7 @@ class StagedRows {
 }  // namespace
 
 void bind_matmul(const Binding& binding) {
+  if (bind_matvec(binding)) return;
   Binder& binder = binding.binder;
   const Value matmul = binding.fusion.anchors[0];
   const Extents shape = binder.shape_of(matmul);
@@ -61,7 +63,7 @@ void bind_matmul(const Binding& binding) {
   ScratchPlan plan = product.scratch();
   const auto staged = plan.add<float>(checked_mul(product.most_rows(), staging.pitch()));
   Step step = binding.machine.step(
-      format.name("matmul", "matmul_bf16", "matmul_int8"), tasks, cycles, plan.bytes(),
+      product.name("matmul", "matmul_bf16", "matmul_int8"), tasks, cycles, plan.bytes(),
       [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
         int64_t tabled_block = -1;
         while (const auto index = own.next()) {

@@ -3,6 +3,7 @@
 #include "devices/cpu/compressed_strips.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/integer_products.h"
+#include "devices/cpu/sparse.h"
 
 namespace pippin::cpu {
 namespace {
@@ -45,8 +46,10 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) co
                                          : kernels_->word_dot(arithmetic);
   };
   if (const auto found = packed.find(product->id); found != packed.end()) {
-    const auto& [packing, data, compressed] = found->second;
-    binder.count_traffic(compressed ? compressed->bytes() : packing.bytes());
+    const auto& [packing, data, compressed, sparse] = found->second;
+    binder.count_traffic(sparse       ? sparse->starts.back()
+                         : compressed ? compressed->bytes()
+                                      : packing.bytes());
     return {packing, dot(packing), data.get(), {}, compressed.get()};
   }
   const auto [packing, address] = bind_packing(binding, product, arithmetic);
@@ -66,6 +69,12 @@ Product::Product(const Binding& binding, const RowFormat& format, Geometry geome
   const int64_t depth = depth_of(fusion.anchors[0]).evaluate(binder.bindings());
   flops_ = convert<int64_t>(2.0 * static_cast<double>(element_count(shape)) *
                             static_cast<double>(depth * std::ssize(weights_)));
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    const auto found = packed.find(fusion.anchors[i]->id);
+    if (found == packed.end()) continue;
+    weights_[i].direct = strip_product(machine.kernels, found->second, section_rows_);
+    is_sparse_ = found->second.sparse != nullptr;
+  }
 
   setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
   Fusion rest = fusion;
@@ -189,19 +198,21 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
         args.upcoming_bytes = next.size() * row_bytes;
       }
     };
-    multiply(weights,
-             {.rows = row_table(scratch),
-              .row_count = rows.size(),
-              .shift = shift,
-              .weight_pitch = pitch,
-              .columns = columns.size(),
-              .out = sums,
-              .out_pitch = kStripColumns,
-              .accumulate = false,
-              .finish = &finish,
-              .starts = starts(frame, scratch, strip, pitch),
-              .wanted_lines = &weights == &weights_.back() ? wanted.list() : nullptr},
-             point);
+    const DotArgs args{.rows = row_table(scratch),
+                       .row_count = rows.size(),
+                       .shift = shift,
+                       .taps = geometry_.taps.data(),
+                       .tap_count = std::ssize(geometry_.taps),
+                       .depth = geometry_.depth,
+                       .weight_pitch = pitch,
+                       .columns = columns.size(),
+                       .out = sums,
+                       .out_pitch = kStripColumns,
+                       .accumulate = false,
+                       .finish = &finish,
+                       .starts = starts(frame, scratch, strip, pitch),
+                       .wanted_lines = &weights == &weights_.back() ? wanted.list() : nullptr};
+    weights.direct ? weights.direct(args, matrix, task.strip) : multiply(weights, args, point);
     sums += epilogue_->anchor_spacing;
   }
   if (requantizer_) requantizer_->run(frame, {sums_.in(scratch), kStripColumns, 1}, rows, columns);

@@ -5,6 +5,7 @@
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/requantizer.h"
 #include "devices/cpu/row_format.h"
+#include "devices/cpu/strip_product.h"
 
 namespace pippin::cpu {
 
@@ -45,6 +46,10 @@ class Product {
   int64_t flops() const { return flops_; }
   /// An estimate, for `Machine::step`.
   int64_t cycles() const { return flops_ / (16 * format_.per_word()); }
+  /// What the step goes by: one of these, or "sparse".
+  std::string_view name(std::string_view f32, std::string_view bf16, std::string_view int8) const {
+    return is_sparse_ ? "sparse" : format_.name(f32, bf16, int8);
+  }
   /// The start of each thread's scratch memory is the product's.
   const ScratchPlan& scratch() const { return scratch_; }
 
@@ -62,6 +67,7 @@ class Product {
     Address transient;  // If there is no constant.
     const CompressedStrips* compressed = nullptr;
     RegisterEpilogue epilogue{};
+    StripProduct direct{};  // If set, it takes the place of `dot`.
   };
 
   Weights bind_weights(const Binding& binding, Value product) const;
@@ -77,6 +83,7 @@ class Product {
   RowFormat format_;
   Geometry geometry_;
   std::vector<Weights> weights_;  // One for each anchor.
+  bool is_sparse_ = false;
   int64_t section_rows_ = 0;
   int64_t blocks_ = 0;  // In each section.
   int64_t most_rows_ = 0;

@@ -3,68 +3,40 @@
 
 #include "devices/cpu/simd/expand.h"
 
-#include "devices/cpu/simd/vector.h"
+#include "devices/cpu/simd/decoders.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
 namespace {
 
-using Words = hn::Vec<decltype(kU32)>;
-
-HWY_INLINE Words splat_word(uint32_t value) { return hn::Set(kU32, value); }
-
-/// Each index must be below `kLanes`.
-HWY_INLINE Floats pick(Floats lanes, Ints indices) {
-  return hn::TableLookupLanes(lanes, hn::IndicesFromVec(kF32, indices));
-}
-
-HWY_INLINE Floats rounded_to_f16(Floats x) {
-  if constexpr (kHasF16) {
-    const hn::Rebind<hwy::float16_t, decltype(kF32)> f16;
-    return hn::PromoteTo(kF32, hn::DemoteTo(f16, x));
-  }
-  // A sum with 2¹³ times the leading bit has no room for the bits that f16 lacks.
-  const Floats size = hn::Abs(x);
-  const Floats large = at_least(hn::And(size, splat(kInfinity)), 0x1p-14F) * splat(0x1p13F);
-  return copy_sign(choose(size >= splat(65520), splat(kInfinity), size + large - large), x);
-}
-
-/// What follows decoding: the offset, the scale and the roundings.
-class Scaling {
+/// From codes to the weights that they stand for.
+template <class Decoder>
+class Expansion {
  public:
-  Scaling(const ExpandArgs& args, int64_t column)
-      : is_scaled_(args.scales != nullptr),
+  Expansion(const ExpandArgs& args, int64_t column)
+      : decode_(args, column),
+        by_(args, column),
+        is_scaled_(args.scales != nullptr),
         rounds_difference_(args.rounds_difference),
-        rounds_result_(args.rounds_result),
-        scale_(for_columns(args, args.scales, column)),
-        offset_(for_columns(args, args.offsets, column)) {}
+        rounds_result_(args.rounds_result) {}
 
-  HWY_INLINE Floats operator()(Floats x) const {
-    if (is_scaled_) x = (rounds_difference_ ? rounded_to_f16(x - offset_) : x - offset_) * scale_;
+  HWY_INLINE Floats operator()(Words codes) const {
+    Floats x = decode_(hn::BitCast(kI32, codes));
+    if (is_scaled_)
+      x = (rounds_difference_ ? rounded_to_f16(x - by_.offset) : x - by_.offset) * by_.scale;
     return rounds_result_ ? rounded_to_f16(x) : x;
   }
 
  private:
-  static Floats for_columns(const ExpandArgs& args, const void* values, int64_t column) {
-    if (!values) return splat(0);
-    const int first = args.blocks[column];
-    const Ints blocks = hn::PromoteTo(kI32, hn::LoadU(kU8, args.blocks + column));
-    return pick(args.scale_dtype == DType::f16 ? load(static_cast<const Half*>(values) + first)
-                                               : load(static_cast<const float*>(values) + first),
-                blocks - splat_int(first));
-  }
-
+  Decoder decode_;
+  Scaling by_;
   bool is_scaled_;
   bool rounds_difference_;
   bool rounds_result_;
-  Floats scale_;
-  Floats offset_;
 };
 
-HWY_INLINE Words code_mask(int bits) { return splat_word(~0U >> (32 - bits)); }
-
-template <class Decode>
-HWY_NOINLINE void expand_dense(const ExpandArgs& args, int64_t column, Decode decode) {
-  const Scaling scaling(args, column);
+template <class Decoder>
+HWY_NOINLINE void expand_dense(const ExpandArgs& args, int64_t column) {
+  const Expansion<Decoder> expansion(args, column);
   const int64_t pitch = args.columns;
   const int in_word = 32 / args.bits;
   const Words mask = code_mask(args.bits);
@@ -76,7 +48,7 @@ HWY_NOINLINE void expand_dense(const ExpandArgs& args, int64_t column, Decode de
   for (int64_t left = args.rows;; word = hn::LoadU(kU32, from += pitch), skipped = 0) {
     const int64_t count = left < in_word - skipped ? left : in_word - skipped;
     for (int64_t i = 0; i < count; ++i, to += pitch, word = word >> step) {
-      store(scaling(decode(hn::BitCast(kI32, word & mask))), to);
+      store(expansion(word & mask), to);
     }
     if ((left -= count) == 0) return;
   }
@@ -93,9 +65,9 @@ HWY_INLINE Words ranks_in(uint32_t kept, [[maybe_unused]] Words lane_bits) {
 #endif
 }
 
-template <class Decode>
-HWY_NOINLINE void expand_sparse(const ExpandArgs& args, int64_t column, Decode decode) {
-  const Scaling scaling(args, column);
+template <class Decoder>
+HWY_NOINLINE void expand_sparse(const ExpandArgs& args, int64_t column) {
+  const Expansion<Decoder> expansion(args, column);
   const int64_t pitch = args.columns;
   const int64_t panels = pitch / kMaxLanes;
   const int64_t first_lane = column % kMaxLanes;
@@ -121,72 +93,24 @@ HWY_NOINLINE void expand_sparse(const ExpandArgs& args, int64_t column, Decode d
                                 hn::BitCast(kI32, hn::ShiftRight<5>(places)));
     const Words codes = (hn::BitCast(kU32, holders) >> (places & splat_word(31))) & mask;
     store(hn::IfThenElseZero(hn::RebindMask(kF32, hn::TestBit(splat_word(kept), lane_bits)),
-                             scaling(decode(hn::BitCast(kI32, codes)))),
+                             expansion(codes)),
           to);
   }
-}
-
-template <class Decode>
-HWY_INLINE void expand_with(const ExpandArgs& args, int64_t column, Decode decode) {
-  args.masks ? expand_sparse(args, column, decode) : expand_dense(args, column, decode);
-}
-
-template <int kVectors>
-struct TableInRegisters {
-  TableInRegisters(const float* table, Ints lane_starts) : starts(lane_starts) {
-    PIPPIN_UNROLL for (int i = 0; i < kVectors; ++i) parts[i] = load(table + i * kLanes);
-  }
-
-  HWY_INLINE Floats operator()(Ints codes) const {
-    const Ints entries = starts + codes;
-    const Ints lanes = kVectors == 1 ? entries : entries & splat_int(kLanes - 1);
-    Floats x = pick(parts[0], lanes);
-    PIPPIN_UNROLL for (int i = 1; i < kVectors; ++i) {
-      const Mask is_beyond = hn::RebindMask(kF32, entries > splat_int(i * kLanes - 1));
-      x = choose(is_beyond, pick(parts[i], lanes), x);
-    }
-    return x;
-  }
-
-  Floats parts[kVectors];
-  Ints starts;
-};
-
-void expand_by_table(const ExpandArgs& args, int64_t column) {
-  const Ints starts = hn::LoadU(kI32, args.table_starts + column) + splat_int(args.table_shift);
-  const Ints least = hn::MinOfLanes(kI32, starts);
-  const Ints within = starts - least;
-  const float* table = args.tables + hn::GetLane(least);
-  const int64_t span = hn::GetLane(hn::MaxOfLanes(kI32, within)) + (1 << args.bits);
-  // A gather takes longer than four permutes.
-  if (span <= kLanes) return expand_with(args, column, TableInRegisters<1>(table, within));
-  if (span <= 2 * kLanes) return expand_with(args, column, TableInRegisters<2>(table, within));
-  if (span <= 4 * kLanes) return expand_with(args, column, TableInRegisters<4>(table, within));
-  expand_with(args, column,
-              [=](Ints codes) { return hn::GatherIndex(kF32, table, within + codes); });
-}
-
-HWY_INLINE Floats from_f16_bits(Ints codes) {
-  uint16_t halves[kLanes];
-  hn::StoreU(hn::TruncateTo(kU16, hn::BitCast(kU32, codes)), kU16, halves);
-  return load(reinterpret_cast<const Half*>(halves));
 }
 
 }  // namespace
 
 void expand(const ExpandArgs& args) {
   for (int64_t column = 0; column < args.columns; column += kLanes) {
-    if (args.tables) {
-      expand_by_table(args, column);
-    } else if (args.dtype == DType::f32) {
-      expand_with(args, column, [](Ints codes) { return from_bits(codes); });
+    const auto expand_with = [&]<class Decoder> {
+      args.masks ? expand_sparse<Decoder>(args, column) : expand_dense<Decoder>(args, column);
+    };
+    if (args.dtype == DType::f32) {
+      expand_with.operator()<F32Codes>();
     } else if (args.dtype == DType::f16) {
-      expand_with(args, column, [](Ints codes) { return from_f16_bits(codes); });
+      expand_with.operator()<F16Codes>();
     } else {
-      // The lowest bits of 2²³ count units, and flipping a code's sign bit adds that bit's weight.
-      const Floats zero = splat(0x1p23F + (args.dtype == DType::i8 ? 1 << (args.bits - 1) : 0));
-      expand_with(args, column,
-                  [=](Ints codes) { return from_bits(codes ^ bits_of(zero)) - zero; });
+      with_decoder(args, column, column + kLanes, expand_with);
     }
   }
 }

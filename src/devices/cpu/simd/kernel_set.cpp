@@ -5,6 +5,8 @@
 #include "devices/cpu/simd/fft.h"
 #include "devices/cpu/simd/moments.h"
 #include "devices/cpu/simd/resample.h"
+#include "devices/cpu/simd/matvec.h"
+#include "devices/cpu/simd/sparse.h"
 #include "devices/cpu/simd/vector.h"
 #include "devices/cpu/simd/window.h"
 #include "devices/cpu/simd/winograd.h"
@@ -29,6 +31,9 @@ extern constinit const KernelSet kKernels = {
     .requantize = requantize,
     .slide = slide_kernel,
     .expand = expand,
+    .expanding_dot = expanding_dot,
+    .sparse_dot = sparse_dot_kernel,
+    .matvec = matvec,
     .softmax = softmax,
     .moments = moments,
     .resample = resample,
