@@ -20,8 +20,8 @@ Graph raise_quantized(const Graph& graph);
 /// dead nodes. No result changes, and no large constant is expanded, widened or moved.
 Graph simplify(Graph graph);
 
-/// Evaluates arithmetic, reductions and concats of large constants, unless the result would take
-/// more memory than they do.
+/// Evaluates arithmetic, reductions, concats and copying reshapes of large constants, unless the
+/// result would take more memory than they do.
 Graph precompute_weights(const Graph& graph);
 
 /// Recognises what exporters spell out: softmax, the norms, GELU, SiLU, RoPE and attention. It

@@ -17,14 +17,27 @@ int64_t allowance(std::span<const TensorView> operands) {
   std::set<const void*> seen;
   int64_t bytes = 0;
   for (const TensorView& view : operands) {
-    if (seen.insert(view.data).second) bytes += view.element_count() * size_of(view.dtype);
+    if (seen.insert(view.data).second)
+      bytes += std::min(view.element_count(), reach(view.shape, view.strides).size()) *
+               size_of(view.dtype);
   }
   return bytes;
+}
+
+/// A reshape that strides can't express.
+Value rearranged(Value value, const Extents& shape) {
+  const auto source = viewed_constant(value.operand(0));
+  if (!source || viewed_constant(value)) return {};
+  if (element_count(shape) * size_of(source->view.dtype) > allowance({&source->view, 1})) return {};
+  const Tensor result(source->view.dtype, shape);
+  copy_elements(source->view, {result.data(), source->view.dtype, source->view.shape});
+  return cast(value.graph().constant(Literal::of(result)), value.dtype());
 }
 
 Value precomputed(Value value) {
   const bool joins = value.as<Concat>() != nullptr;
   const auto shape = static_extents(value.shape());
+  if (shape && value.as<Reshape>()) return rearranged(value, *shape);
   if (!shape || !(joins || value->op.flags().elementwise || value.as<Reduce>())) return {};
 
   std::vector<TensorView> operands;

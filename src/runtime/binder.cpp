@@ -98,7 +98,7 @@ void Binder::begin(const Fusion& fusion, const Origins& origins) {
 }
 
 Place Binder::read(Value value) {
-  const Place place = touch(resolve(value));
+  const Place place = locate(value);
   traffic_ += place.distinct_count() * size_of(place.dtype);
   return place;
 }
@@ -116,11 +116,17 @@ Place Binder::read_dense(Value value) {
   return is_dense(place) ? place : copied(place, all_axes(value.rank()));
 }
 
-Place Binder::write(Value value, const Axes& order) {
+Place Binder::place_result(Value value, const Axes& order) {
+  if (places_[value->id].buffer >= 0) return places_[value->id];
   const auto wanted = destination(value, order, 0);
-  const Place place = wanted ? touch(*wanted) : allocate(value.dtype(), shape_of(value), order);
+  return places_[value->id] =
+             wanted ? touch(*wanted) : allocate(value.dtype(), shape_of(value), order);
+}
+
+Place Binder::write(Value value, const Axes& order) {
+  const Place place = place_result(value, order);
   traffic_ += place.byte_count();
-  return places_[value->id] = place;
+  return place;
 }
 
 Place Binder::write_dense(Value value) {

@@ -45,6 +45,10 @@ class Binder {
   /// Starts the next kernel.
   void begin(const Fusion& fusion, const Origins& origins);
 
+  /// What `read` and `write` will return, for a kernel that chooses its method by the layouts.
+  Place locate(Value value) { return touch(resolve(value)); }
+  Place place_result(Value value, const Axes& order);
+
   /// Where a value that the kernel reads lies.
   Place read(Value value);
   /// The same, after a copy if need be, with consecutive elements along `axis`.

@@ -147,7 +147,8 @@ TEST(WinogradKernel, MatchesTheReferenceWithRaggedTilesAndAnyPadding) {
   const std::tuple<Extents, int64_t, Shape, Shape> cases[] = {
       {{1, 32, 14, 14}, 32, {1, 1}, {1, 1}},
       {{2, 48, 15, 19}, 70, {0, 0}, {0, 0}},
-      {{1, 32, 5, 69}, 33, {3, 0}, {0, 2}},
+      {{1, 32, 7, 69}, 33, {3, 0}, {0, 2}},
+      {{1, 16, 8, 161}, 16, {1, 1}, {1, 1}},
   };
   Random random(1);
   for (const auto& [image, outputs, before, after] : cases) {

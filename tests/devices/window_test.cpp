@@ -1,4 +1,4 @@
-// Depthwise conv, alone and in a bottleneck, against the reference device.
+// Depthwise conv, alone and in a bottleneck, and the planar kernels, against the reference device.
 
 #include "ops/ops.h"
 #include "support/models.h"
@@ -28,12 +28,75 @@ TEST(DepthwiseKernel, MatchesTheReferenceForEveryTile) {
     SCOPED_TRACE(text("turn {}: {} channels, {} wide", turn, channels, width));
 
     Graph graph;
-    const Value x = graph.input("x", {DType::f32, {2, channels, 3, width}});
+    const Value x =
+        transpose(graph.input("x", {DType::f32, {2, 3, width, channels}}), {0, 3, 1, 2});
     const Value y = conv(x, random_constant(graph, random, {channels, 1, 2, window}), op);
-    graph.output("y", relu(y + random_constant(graph, random, {channels, 1, 1})));
+    graph.output(
+        "y", transpose(relu(y + random_constant(graph, random, {channels, 1, 1})), {0, 2, 3, 1}));
     EXPECT_THAT(steps_of(graph), Contains("depthwise"));
     expect_like_reference(graph, {5e-6});
   }
+}
+
+/// Few channels and many pixels, with any window.
+struct PlanarCase {
+  Shape input;
+  Extents window;
+  Sliding sliding;
+
+  PlanarCase(Random& random, int rank, int64_t channels) : input{random.between(1, 2), channels} {
+    for (int a = 0; a < rank; ++a) {
+      const int64_t stride = random.between(1, 3);
+      window.push_back(random.between(2, rank == 3 ? 3 : 4));
+      sliding.strides.push_back(stride);
+      sliding.dilations.push_back(random.between(1, 2));
+      sliding.before.emplace_back(random.between(0, 1));
+      sliding.after.emplace_back(random.between(0, 1));
+      input.emplace_back(7 + stride * (a + 1 < rank
+                                           ? random.between(1, 12 / rank)
+                                           : random.between(40, 60) * (rank == 1 ? 30 : 1)));
+    }
+  }
+};
+
+TEST(PlanarKernel, ConvolvesLikeTheReference) {
+  Random random(2);
+  int planar = 0;
+  for (const int64_t outputs : {1, 2, 3, 4, 5, 6, 7, 17}) {
+    for (int rank = 1; rank <= 3; ++rank) {
+      const int64_t groups = random.between(1, outputs < 4 ? 3 : 1);
+      const int64_t inputs = random.between(1, 2);
+      const PlanarCase layer(random, rank, groups * inputs);
+      Extents shape{groups * outputs, inputs};
+      for (const int64_t size : layer.window) shape.push_back(size);
+      SCOPED_TRACE(text("{} by {}", layer.input, shape));
+
+      Graph graph;
+      const Value weights =
+          random_constant(graph, random, shape, rank == 2 ? DType::f16 : DType::f32);
+      const Value y =
+          conv(graph.input("x", {DType::f32, layer.input}), weights, {layer.sliding, groups});
+      graph.output("y", relu(y + graph.input("residual", y.type())));
+      planar += steps_of(graph) == std::vector<std::string>{"planar"};
+      expect_like_reference(graph, {1e-5});
+    }
+  }
+  EXPECT_GE(planar, 20);
+}
+
+TEST(PlanarKernel, PoolsLikeTheReference) {
+  Random random(3);
+  int planar = 0;
+  for (int turn = 0; turn < 18; ++turn) {
+    const PlanarCase layer(random, 1 + turn % 3, random.between(1, 3));
+    SCOPED_TRACE(text("{} by {}", layer.input, layer.window));
+    Graph graph;
+    const Pool op{static_cast<Pool::Kind>(turn / 3 % 3), layer.window, layer.sliding};
+    graph.output("y", pool(graph.input("x", {DType::f32, layer.input}), op));
+    planar += steps_of(graph) == std::vector<std::string>{"planar"};
+    expect_like_reference(graph, {3e-6});
+  }
+  EXPECT_GE(planar, 15);
 }
 
 Bindings images(int64_t n, int64_t h, int64_t w) { return {{"n", n}, {"h", h}, {"w", w}}; }

@@ -38,7 +38,7 @@ Depthwise::Depthwise(const Binding& binding, const Fusion& fusion, ConvEpilogue:
     : slide_(binding.machine.kernels.slide(Fold::weighted_sum)),
       windows_(windows_of(binding.binder, fusion.anchors[0])),
       epilogue_(binding, fusion, result),
-      lines_(plan.add<WindowLine>(windows_.most_lines())),
+      lines_(plan.add<WindowLine>(most_lines(windows_.outer_axes()))),
       epilogue_scratch_(plan.add<std::byte>(epilogue_.scratch_bytes())) {
   Binder& binder = binding.binder;
   const Value conv = fusion.anchors[0];

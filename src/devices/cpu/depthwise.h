@@ -30,9 +30,11 @@ class Depthwise {
            int64_t input_pitch, float* sums) const {
     const float* weights = constant_ ? constant_ : reinterpret_cast<const float*>(frame.at(fed_));
     int64_t line_count = 0;
-    windows_.for_each_line(run.line, [&](const Extents& position, const Extents& tap) {
-      lines_.in(scratch)[line_count++] = {locate(position), weights + offset_of(tap, tap_strides_)};
-    });
+    for_each_line(windows_.outer_axes(), trailing(run.line, 1),
+                  [&](const Extents& position, const Extents& tap) {
+                    lines_.in(scratch)[line_count++] = {locate(position),
+                                                        weights + offset_of(tap, tap_strides_)};
+                  });
     const Finish finish = epilogue_.start(frame, run.rows.begin);
     slide_({.lines = lines_.in(scratch),
             .line_count = line_count,

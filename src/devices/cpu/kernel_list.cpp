@@ -6,6 +6,8 @@
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/depthwise.h"
 #include "devices/cpu/sparse.h"
+#include "devices/cpu/matvec.h"
+#include "devices/cpu/planar.h"
 #include "devices/cpu/winograd.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
@@ -66,6 +68,11 @@ bool alone(const Machine&, const Fusion& fusion) {
   return fusion.alone && kTest(fusion.alone);
 }
 
+template <bool (*kFirst)(const Binding&), void (*kSecond)(const Binding&)>
+void either(const Binding& binding) {
+  if (!kFirst(binding)) kSecond(binding);
+}
+
 constexpr auto kKernels = std::to_array<Kernel>({
     {"conv_int8", anchored<is_a<IntegerConv>>, bind_conv, plan_product},
     {"matmul_int8", anchored<is_a<IntegerMatMul>>, bind_matmul, plan_product},
@@ -73,14 +80,14 @@ constexpr auto kKernels = std::to_array<Kernel>({
      bind_bottleneck, plan_bottleneck},
     {"sparse", prefers_sparse, bind_sparse, plan_sparse},
     {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, /*is_roomy=*/true},
-    {"depthwise", anchored<is_depthwise>, bind_depthwise, plan_depthwise},
-    {"conv", anchored<is_a<Conv>>, bind_conv, plan_product},
-    {"matmul", anchored<is_a<MatMul>>, bind_matmul, plan_product},
+    {"depthwise", anchored<is_depthwise>, either<bind_planar_conv, bind_depthwise>, plan_depthwise},
+    {"conv", anchored<is_a<Conv>>, either<bind_planar_conv, bind_conv>, plan_product},
+    {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
     {"attention", alone<is_a<Attention>>, bind_attention},
     {"pool_int8", alone<is_byte_pool>, bind_byte_pool},
-    {"pool", alone<is_a<Pool>>, bind_pool},
+    {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_pool>},
     {"moments", alone<is_a<Moments>>, bind_moments},
     {"resample", alone<is_a<Resample>>, bind_resample},
     {"fft", alone<is_a<Fft>>, bind_fft},

@@ -29,6 +29,8 @@ struct KernelSet {
   void (*chain)(const ChainArgs&);
   /// Copies 4-byte elements from an operand whose pitch is 1 and whose step is anything.
   Loop transpose;
+  /// Copies 4-byte elements from an operand whose step is 2.
+  Loop every_other;
   Dot (*dot)(DType weights);
   /// For words of narrow factors. Every set has i16, and the others need instructions of their own.
   Dot (*word_dot)(Arithmetic);
@@ -38,6 +40,7 @@ struct KernelSet {
   Loop (*to_words)(DType from, Arithmetic);
   void (*requantize)(const RequantizeArgs&);
   Slide (*slide)(Fold fold);
+  void (*planar)(const PlanarArgs&);
   /// It may read four vectors beyond the last code, table or scale.
   void (*expand)(const ExpandArgs&);
   /// Sums over the rows of dense integer codes that the first argument names, for one tap at 0. It

@@ -1,4 +1,3 @@
-#include "devices/cpu/matvec.h"
 #include "devices/cpu/product.h"
 
 namespace pippin::cpu {
@@ -31,7 +30,6 @@ class StagedRows {
 }  // namespace
 
 void bind_matmul(const Binding& binding) {
-  if (bind_matvec(binding)) return;
   Binder& binder = binding.binder;
   const Value matmul = binding.fusion.anchors[0];
   const Extents shape = binder.shape_of(matmul);

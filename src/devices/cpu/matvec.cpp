@@ -2,7 +2,6 @@
 
 #include "devices/cpu/matvec_args.h"
 #include "devices/cpu/product.h"
-#include "ops/ops.h"
 
 namespace pippin::cpu {
 namespace {
@@ -83,7 +82,6 @@ Place read_weights(Binder& binder, Value matmul, bool along_depth) {
 bool bind_matvec(const Binding& binding) {
   const auto& [machine, binder, fusion, packed] = binding;
   const Value matmul = fusion.anchors[0];
-  if (!matmul.as<MatMul>()) return false;
   const Extents shape = binder.shape_of(matmul);
   const int64_t depth = binder.shape_of(matmul.operand(0)).back();
   const auto is_packed = [&](Value anchor) { return binding.packed.contains(anchor->id); };

@@ -20,7 +20,7 @@ struct PoolKernel {
   Extents line_strides = trailing(in.strides(), 1);
 
   ScratchPlan plan{};
-  ScratchPlan::Array<WindowLine> lines = plan.add<WindowLine>(windows.most_lines());
+  ScratchPlan::Array<WindowLine> lines = plan.add<WindowLine>(most_lines(windows.outer_axes()));
   ScratchPlan::Array<float> totals = plan.add<float>(windows.longest_run() * pitch);
   ScratchPlan::Array<float> counts = plan.add<float>(windows.longest_run());
 
@@ -51,9 +51,10 @@ struct PoolKernel {
     const float* image =
         reinterpret_cast<const float*>(frame.at(in)) + run.line[0] * in.strides()[0];
     int64_t line_count = 0;
-    windows.for_each_line(run.line, [&](const Extents& position, const Extents&) {
-      lines.in(scratch)[line_count++] = {image + offset_of(position, line_strides), nullptr};
-    });
+    for_each_line(
+        windows.outer_axes(), trailing(run.line, 1), [&](const Extents& position, const Extents&) {
+          lines.in(scratch)[line_count++] = {image + offset_of(position, line_strides), nullptr};
+        });
     kernels.slide(kind == Pool::Kind::max ? Fold::max
                                           : Fold::sum)({.lines = lines.in(scratch),
                                                         .line_count = line_count,

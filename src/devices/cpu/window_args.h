@@ -1,6 +1,6 @@
 #pragma once
 
-// The arguments of the leaves that slide a window along channels-last pixels, each channel alone.
+// The arguments of the leaves that slide a window over pixels.
 
 #include "devices/cpu/dot_args.h"
 
@@ -22,7 +22,8 @@ struct WindowLine {
   const float* weights;  ///< Null for pooling.
 };
 
-/// Computes some consecutive pixels of one line of the result. Padding is never read.
+/// Computes some consecutive channels-last pixels of one line of the result, each channel alone.
+/// Padding is never read.
 struct WindowArgs {
   const WindowLine* lines;
   int64_t line_count;
@@ -37,6 +38,22 @@ struct WindowArgs {
   int64_t out_pitch;
   const Finish* finish;
   static constexpr bool accumulate = false;  // NOLINT(readability-identifier-naming)
+};
+
+/// out[j][p] = Σ over k < depth of planes[offsets[k] + p] · weights[k][j], for each p in some runs
+/// of `kMaxLanes` places.
+struct PlanarArgs {
+  const float* planes;
+  const int64_t* offsets;
+  int64_t depth;
+  const int64_t* starts;  ///< Of the runs.
+  int64_t run_count;
+
+  const float* weights = nullptr;
+  int64_t weight_pitch = 0;
+  int64_t outputs = 1;
+  float* out = nullptr;
+  int64_t out_pitch;
 };
 
 /// What a window makes of its elements.

@@ -11,14 +11,22 @@ constexpr int64_t kTilePixels = 8;
 
 }  // namespace
 
+std::vector<WindowAxis> window_axes(const Sliding& sliding, const Extents& window,
+                                    const Extents& input, const Bindings& bindings) {
+  std::vector<WindowAxis> axes;
+  for (size_t a = 0; a < window.size(); ++a) {
+    axes.push_back({input[a + 2], window[a], sliding.strides[a], sliding.dilations[a],
+                    sliding.before[a].evaluate(bindings), sliding.after[a].evaluate(bindings)});
+  }
+  return axes;
+}
+
 Windows::Windows(const Sliding& sliding, const Extents& window, const Extents& input,
                  const Extents& result, const Bindings& bindings)
-    : lines_{result[0]}, width_(result.back()) {
-  for (size_t a = 0; a < window.size(); ++a) {
-    axes_.push_back({input[a + 2], window[a], sliding.strides[a], sliding.dilations[a],
-                     sliding.before[a].evaluate(bindings), sliding.after[a].evaluate(bindings)});
-    if (a + 1 < window.size()) lines_.push_back(result[a + 2]);
-  }
+    : axes_(window_axes(sliding, window, input, bindings)),
+      lines_{result[0]},
+      width_(result.back()) {
+  for (size_t axis = 2; axis + 1 < result.size(); ++axis) lines_.push_back(result[axis]);
   // A line of a few tiles is left whole, for the leaf to cut as suits it.
   const int64_t fitting =
       round_up(ceil_div(kRunFloats, std::max<int64_t>(result[1], 1)), kTilePixels);
@@ -33,9 +41,9 @@ Windows::Run Windows::run(int64_t index) const {
   return {index_of(line, lines_), {first, end}, {line * width_ + first, line * width_ + end}};
 }
 
-int64_t Windows::most_lines() const {
+int64_t most_lines(std::span<const WindowAxis> axes) {
   int64_t lines = 1;
-  for (size_t a = 0; a + 1 < axes_.size(); ++a) lines *= std::min(axes_[a].window, axes_[a].size);
+  for (const WindowAxis& axis : axes) lines *= std::min(axis.window, axis.size);
   return lines;
 }
 

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "devices/cpu/window_args.h"
 #include "ops/sliding.h"
 
 namespace pippin::cpu {
+
+/// `input` is [batch, channels, spatial axes...].
+std::vector<WindowAxis> window_axes(const Sliding& sliding, const Extents& window,
+                                    const Extents& input, const Bindings& bindings);
 
 /// The geometry that pooling and depthwise conv share. A *line* is the pixels along the last
 /// spatial axis, and is named by its index along the batch and the other spatial axes.
@@ -30,29 +35,8 @@ class Windows {
   int64_t longest_run() const { return run_pixels_; }
   Run run(int64_t index) const;
 
-  /// How many lines of the input a window can cover.
-  int64_t most_lines() const;
-
-  /// Calls `visit(position, tap)` for each line of the input under a line of the result. Both have
-  /// an entry for each spatial axis but the last.
-  void for_each_line(const Extents& line, const auto& visit) const {
-    Extents first;
-    Extents counts;
-    for (size_t a = 0; a + 1 < axes_.size(); ++a) {
-      const Range inside = taps(axes_[a], line[a + 1]);
-      first.push_back(inside.begin);
-      counts.push_back(inside.size());
-    }
-    Extents position = first;
-    Extents tap = first;
-    for_each_index(counts, [&](const Extents& index) {
-      for (size_t a = 0; a < index.size(); ++a) {
-        tap[a] = first[a] + index[a];
-        position[a] = line[a + 1] * axes_[a].step + tap[a] * axes_[a].dilation - axes_[a].before;
-      }
-      visit(position, tap);
-    });
-  }
+  /// All but the last.
+  std::span<const WindowAxis> outer_axes() const { return {axes_.data(), axes_.size() - 1}; }
 
   /// The taps of one output's window that fall on the input, or on it and its padding.
   static Range taps(const WindowAxis& axis, int64_t output, bool with_padding = false);
@@ -64,5 +48,28 @@ class Windows {
   int64_t run_pixels_;
   int64_t runs_in_line_;
 };
+
+/// How many places of the input a window over these axes can cover.
+int64_t most_lines(std::span<const WindowAxis> axes);
+
+/// Calls `visit(position, tap)` for each of those under the window of the output `index`.
+void for_each_line(std::span<const WindowAxis> axes, const Extents& index, const auto& visit) {
+  Extents first;
+  Extents counts;
+  for (size_t a = 0; a < axes.size(); ++a) {
+    const Range inside = Windows::taps(axes[a], index[a]);
+    first.push_back(inside.begin);
+    counts.push_back(inside.size());
+  }
+  Extents position = first;
+  Extents tap = first;
+  for_each_index(counts, [&](const Extents& step) {
+    for (size_t a = 0; a < axes.size(); ++a) {
+      tap[a] = first[a] + step[a];
+      position[a] = index[a] * axes[a].step + tap[a] * axes[a].dilation - axes[a].before;
+    }
+    visit(position, tap);
+  });
+}
 
 }  // namespace pippin::cpu

@@ -1,5 +1,5 @@
-// A task is a band of tiles, as wide as the image, and one strip of output channels. A thread
-// transforms the band's input once for all of its strips, and everything in between stays in L2.
+// A task is a block of tiles and one strip of output channels. A thread transforms the block's
+// input once for all of its strips, and everything in between stays in L2.
 
 #include "devices/cpu/winograd.h"
 
@@ -12,10 +12,12 @@ namespace {
 constexpr int64_t kTile = 4;
 constexpr int64_t kPatch = 6;
 constexpr int64_t kPoints = kPatch * kPatch;
-/// The weights grow fourfold, and fewer tiles than this don't pay for fetching them.
-constexpr int64_t kFewestTiles = 16;
-/// With fewer channels, the transforms cost more than the products that they save.
-constexpr int64_t kFewestChannels = 32;
+/// A block has about enough tiles to pay for fetching the weights, and never twice as many.
+constexpr int64_t kBlockTiles = 18;
+/// What a side is taken to be, if only a run will tell.
+constexpr int64_t kTypicalSide = 28;
+/// Transformed, narrow weights take eight times the memory, which only small ones are allowed.
+constexpr int64_t kMostNarrowWeights = 256 * 256 * 9;
 constexpr int64_t kOneTap = 0;
 
 /// G g along one axis.
@@ -41,7 +43,8 @@ void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* pa
       const int64_t origin = (strip * kStripColumns + column) * strides[0] + channel * strides[1];
       const auto line = [&](int64_t y) {
         const auto tap = [&](int64_t x) {
-          return load_unaligned<float>(weights.data, origin + y * strides[2] + x * strides[3]);
+          return read_as<float>(weights.dtype, weights.data,
+                                origin + y * strides[2] + x * strides[3]);
         };
         return at_points(tap(0), tap(1), tap(2));
       };
@@ -57,6 +60,16 @@ void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* pa
   }
 }
 
+/// The pixels of a block.
+struct Area {
+  int64_t image;
+  Range ys;
+  Range xs;
+
+  int64_t across() const { return ceil_div(xs.size(), kTile); }
+  int64_t tiles() const { return ceil_div(ys.size(), kTile) * across(); }
+};
+
 struct WinogradKernel {
   const KernelSet& kernels;
   const PackedWeights& weights;
@@ -70,8 +83,9 @@ struct WinogradKernel {
   int64_t strips = weights.packing.strips();
   int64_t across = ceil_div(width, kTile);
   int64_t down = ceil_div(height, kTile);
-  int64_t bands = ceil_div(down, std::max<int64_t>(kFewestTiles / across, 1));  // In each image.
-  int64_t most_tiles = ceil_div(down, bands) * across;
+  int64_t pieces = std::max<int64_t>(across / kBlockTiles, 1);                 // Of each band.
+  int64_t bands = ceil_div(down, std::max<int64_t>(kBlockTiles / across, 1));  // In each image.
+  int64_t most_tiles = ceil_div(down, bands) * ceil_div(across, pieces);
   // From one point to the next. The extra vector keeps the points out of each other's cache sets.
   int64_t input_spacing = most_tiles * channels + kMaxLanes;
   int64_t product_spacing = most_tiles * kStripColumns + kMaxLanes;
@@ -88,37 +102,49 @@ struct WinogradKernel {
 
   void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
     std::fill_n(zeros.in(scratch), channels, 0.0F);
-    int64_t spread_band = -1;
+    int64_t spread_block = -1;
     while (const auto task = own.next()) {
-      const int64_t band = *task / strips;
       const int64_t strip = *task % strips;
-      const int64_t image = band / bands;
-      const Range tile_rows = even_part(down, bands, band % bands);
-      const Range lines{tile_rows.begin * kTile, std::min(tile_rows.end * kTile, height)};
-      const Range pixels{(image * height + lines.begin) * width,
-                         (image * height + lines.end) * width};
+      const Area area = area_of(*task / strips);
       const Range columns{strip * kStripColumns,
                           strip * kStripColumns + weights.packing.strip_columns(strip)};
-      const int64_t tiles = tile_rows.size() * across;
+      const auto pixels = [&](int64_t y) {
+        const int64_t first = (area.image * height + y) * width;
+        return Range{first + area.xs.begin, first + area.xs.end};
+      };
 
-      if (std::exchange(spread_band, band) != band)
-        spread(frame, scratch, image, lines.begin, tiles);
+      if (std::exchange(spread_block, *task / strips) != *task / strips)
+        spread(frame, scratch, area);
       WantedLines wanted(wanted_lines.in(scratch));
-      epilogue.space.list_lines(frame, pixels, columns, wanted);
-      multiply(scratch, strip, tiles, wanted);
-      collect(scratch, lines.size(), tiles, columns.size());
-      epilogue.run(frame, epilogue_scratch.in(scratch), pixels, columns, sums.in(scratch));
+      for (int64_t y = area.ys.begin; y < area.ys.end; ++y)
+        epilogue.space.list_lines(frame, pixels(y), columns, wanted);
+      multiply(scratch, strip, area.tiles(), wanted);
+      collect(scratch, area, columns.size());
+      // Whole lines follow on from each other.
+      const int64_t lines = pieces == 1 ? area.ys.size() : 1;
+      for (int64_t y = area.ys.begin; y < area.ys.end; y += lines) {
+        epilogue.run(frame, epilogue_scratch.in(scratch),
+                     {pixels(y).begin, pixels(y + lines - 1).end}, columns,
+                     sums.in(scratch) + (y - area.ys.begin) * area.xs.size() * kStripColumns);
+      }
     }
   }
 
-  void spread(const Frame& frame, std::byte* scratch, int64_t image, int64_t first_line,
-              int64_t tiles) const {
+  Area area_of(int64_t block) const {
+    const auto pixels = [](Range tiles, int64_t size) {
+      return Range{tiles.begin * kTile, std::min(tiles.end * kTile, size)};
+    };
+    return {block / pieces / bands, pixels(even_part(down, bands, block / pieces % bands), height),
+            pixels(even_part(across, pieces, block % pieces), width)};
+  }
+
+  void spread(const Frame& frame, std::byte* scratch, const Area& area) const {
     const Extents& strides = input.strides();
-    const float* origin = reinterpret_cast<const float*>(frame.at(input)) + image * strides[0];
+    const float* origin = reinterpret_cast<const float*>(frame.at(input)) + area.image * strides[0];
     std::array<const float*, kPoints> patch;
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      const int64_t top = first_line + tile / across * kTile - before[0];
-      const int64_t left = tile % across * kTile - before[1];
+    for (int64_t tile = 0; tile < area.tiles(); ++tile) {
+      const int64_t top = area.ys.begin + tile / area.across() * kTile - before[0];
+      const int64_t left = area.xs.begin + tile % area.across() * kTile - before[1];
       for (int64_t i = 0; i < kPoints; ++i) {
         const int64_t y = top + i / kPatch;
         const int64_t x = left + i % kPatch;
@@ -153,22 +179,40 @@ struct WinogradKernel {
     }
   }
 
-  void collect(std::byte* scratch, int64_t lines, int64_t tiles, int64_t columns) const {
+  void collect(std::byte* scratch, const Area& area, int64_t columns) const {
     std::array<float*, kTile * kTile> pixels;
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      const int64_t top = tile / across * kTile;
-      const int64_t left = tile % across * kTile;
+    for (int64_t tile = 0; tile < area.tiles(); ++tile) {
+      const int64_t top = tile / area.across() * kTile;
+      const int64_t left = tile % area.across() * kTile;
       for (int64_t i = 0; i < std::ssize(pixels); ++i) {
         const int64_t y = top + i / kTile;
         const int64_t x = left + i % kTile;
-        pixels[i] = y < lines && x < width ? sums.in(scratch) + (y * width + x) * kStripColumns
-                                           : overhang.in(scratch);
+        pixels[i] = y < area.ys.size() && x < area.xs.size()
+                        ? sums.in(scratch) + (y * area.xs.size() + x) * kStripColumns
+                        : overhang.in(scratch);
       }
       kernels.winograd_collect(products.in(scratch) + tile * kStripColumns, product_spacing,
                                columns, pixels.data());
     }
   }
 };
+
+/// Weighs the cycles for one image, as fitted on Zen 4. It must save a good deal, since it costs
+/// memory and accuracy.
+bool saves_time(int64_t inputs, int64_t outputs, int64_t height, int64_t width) {
+  constexpr double kCyclesToSpread = 250;  // One vector of channels in one tile.
+  constexpr double kCyclesToCollect = 250;
+  constexpr double kCyclesToFetch = 15;  // One vector of weights, from memory.
+  const auto vectors = [](int64_t channels) {
+    return static_cast<double>(ceil_div(channels, kMaxLanes));
+  };
+  const double weights = static_cast<double>(inputs) * vectors(outputs);
+  const auto tiles = static_cast<double>(ceil_div(height, kTile) * ceil_div(width, kTile));
+  const double cycles =
+      kPoints * weights * std::max(1.1 * tiles, kCyclesToFetch) +
+      tiles * (kCyclesToSpread * vectors(inputs) + kCyclesToCollect * vectors(outputs));
+  return outputs >= kMaxLanes && cycles < 0.6 * 9 * weights * static_cast<double>(height * width);
+}
 
 }  // namespace
 
@@ -177,14 +221,16 @@ bool prefers_winograd(Value node) {
   if (!op || op->groups != 1 || op->sliding.strides != Extents{1, 1} ||
       op->sliding.dilations != Extents{1, 1})
     return false;
-  // Narrow weights are to stay narrow, and their transforms would not be.
   const auto weights = constant_weights(node);
-  const auto size = static_extents({node.dim(2), node.dim(3)});
-  if (!weights || weights->view.dtype != DType::f32 || !size) return false;
-  const Extents& shape = weights->view.shape;
-  return spatial(shape) == Extents{3, 3} && std::min(shape[0], shape[1]) >= kFewestChannels &&
-         shape[1] % kMaxLanes == 0 && std::min((*size)[0], (*size)[1]) >= kTile &&
-         ceil_div((*size)[0], kTile) * ceil_div((*size)[1], kTile) >= kFewestTiles;
+  if (!weights) return false;
+  const TensorView& view = weights->view;
+  const auto side = [&](int axis) {
+    return node.dim(axis).is_constant() ? node.dim(axis).value() : kTypicalSide;
+  };
+  return spatial(view.shape) == Extents{3, 3} && view.element_count() > 0 &&
+         view.shape[1] % kMaxLanes == 0 &&
+         (view.dtype == DType::f32 || view.element_count() <= kMostNarrowWeights) &&
+         saves_time(view.shape[1], view.shape[0], side(2), side(3));
 }
 
 PackPlan plan_winograd(const Machine& machine, Value conv) {
@@ -204,7 +250,7 @@ void bind_winograd(const Binding& binding) {
   const Extents shape = binder.shape_of(conv);
   const Place input = binder.read_along(conv.operand(0), 1);
   const ProgramSetting setting = bind_epilogue(binding, channels_last(conv.rank()));
-  if (shape[0] == 0) return;
+  if (element_count(shape) == 0) return;
 
   const PackedWeights& weights = packed.at(conv->id);
   const WinogradKernel kernel{machine.kernels,
@@ -217,8 +263,8 @@ void bind_winograd(const Binding& binding) {
   // Counted as for a direct conv, which is how rates are compared.
   const auto flops = convert<int64_t>(18.0 * static_cast<double>(element_count(shape)) *
                                       static_cast<double>(kernel.channels));
-  Step step = machine.step("winograd", shape[0] * kernel.bands * kernel.strips, flops / 32,
-                           kernel.plan.bytes(), kernel);
+  Step step = machine.step("winograd", shape[0] * kernel.bands * kernel.pieces * kernel.strips,
+                           flops / 32, kernel.plan.bytes(), kernel);
   step.flops = flops;
   step.bytes = weights.packing.bytes();
   binder.add(std::move(step));

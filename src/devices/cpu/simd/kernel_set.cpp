@@ -7,6 +7,7 @@
 #include "devices/cpu/simd/resample.h"
 #include "devices/cpu/simd/matvec.h"
 #include "devices/cpu/simd/sparse.h"
+#include "devices/cpu/simd/transpose.h"
 #include "devices/cpu/simd/vector.h"
 #include "devices/cpu/simd/window.h"
 #include "devices/cpu/simd/winograd.h"
@@ -25,11 +26,13 @@ extern constinit const KernelSet kKernels = {
     .reduce = reduce_loop,
     .chain = chain,
     .transpose = transpose,
+    .every_other = every_other,
     .dot = dot_kernel,
     .word_dot = word_dot_kernel,
     .to_words = words_loop,
     .requantize = requantize,
     .slide = slide_kernel,
+    .planar = planar,
     .expand = expand,
     .expanding_dot = expanding_dot,
     .sparse_dot = sparse_dot_kernel,

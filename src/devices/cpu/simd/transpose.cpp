@@ -1,52 +1,102 @@
+#include "devices/cpu/simd/transpose.h"
+
 #include "devices/cpu/simd/vector.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
 namespace {
 
-constexpr int64_t kSide = kLanes >= 4 ? 4 : 1;
+/// Floats ahead of a square that are fetched in each of its far-apart lines.
+constexpr int64_t kAhead = 64;
 
-/// Swaps the rows and columns of a square of `kSide`.
-HWY_INLINE void transpose_square(const float* from, int64_t from_pitch, float* to,
-                                 int64_t to_pitch) {
-#if HWY_TARGET == HWY_SCALAR
-  (void)from_pitch, (void)to_pitch;
-  __builtin_memcpy(to, from, sizeof(float));
-#else
-  const hn::FixedTag<float, 4> four;
-  const auto row = [&](int i) { return hn::LoadU(four, from + i * from_pitch); };
-  const auto even_low = hn::InterleaveLower(four, row(0), row(2));
-  const auto odd_low = hn::InterleaveLower(four, row(1), row(3));
-  const auto even_high = hn::InterleaveUpper(four, row(0), row(2));
-  const auto odd_high = hn::InterleaveUpper(four, row(1), row(3));
-  hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, to + to_pitch);
-  hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, to + 2 * to_pitch);
-  hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, to + 3 * to_pitch);
+/// Dealing the elements out into the even and the odd, once for each bit of a lane's number, swaps
+/// the bits of the row with those of the column.
+HWY_INLINE void transpose_square([[maybe_unused]] Floats (&square)[kLanes]) {
+#if HWY_TARGET != HWY_SCALAR
+  PIPPIN_UNROLL for (int bit = 1; bit < kLanes; bit *= 2) {
+    Floats dealt[kLanes];
+    PIPPIN_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
+      dealt[i] = hn::ConcatEven(kF32, square[2 * i + 1], square[2 * i]);
+      dealt[kLanes / 2 + i] = hn::ConcatOdd(kF32, square[2 * i + 1], square[2 * i]);
+    }
+    PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
+  }
 #endif
+}
+
+/// `rows` and `columns` are of the result.
+HWY_INLINE void transpose_block(const float* from, int64_t step, float* to, int64_t pitch,
+                                int64_t rows, int64_t columns) {
+  Floats square[kLanes];
+  PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i, from += step) {
+    square[i] = i >= columns ? splat(0) : rows == kLanes ? load(from) : load_first(rows, from);
+    if (kLanes > 4 && step > pitch) __builtin_prefetch(from + kAhead);
+  }
+  transpose_square(square);
+  PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i, to += pitch) {
+    if (i >= rows) continue;
+    if (kLanes > 4 && step < pitch) __builtin_prefetch(to + kAhead, 1);
+    columns == kLanes ? store(square[i], to) : store_first(columns, square[i], to);
+  }
 }
 
 }  // namespace
 
 void transpose(const LoopArgs& given) {
   const LoopArgs args = given;
-  const auto* from = static_cast<const float*>(args.in[0].data);
   const int64_t step = args.in[0].step;
-  const auto copy_singly = [&](int64_t first_row, int64_t column) {
-    for (int64_t row = first_row; row < args.rows; ++row) {
-      __builtin_memcpy(row_of<float>(args.out, row) + column, from + column * step + row,
-                       sizeof(float));
+  const int64_t pitch = args.out.pitch;
+  // The side whose lines are further apart is the likelier to be in memory, and is walked along
+  // them.
+  const bool is_along_rows = pitch > step;
+  const int64_t outer = is_along_rows ? args.rows : args.columns;
+  const int64_t inner = is_along_rows ? args.columns : args.rows;
+  for (int64_t i = 0; i < outer; i += kLanes) {
+    for (int64_t j = 0; j < inner; j += kLanes) {
+      const int64_t row = is_along_rows ? i : j;
+      const int64_t column = is_along_rows ? j : i;
+      const float* from = static_cast<const float*>(args.in[0].data) + column * step + row;
+      float* to = row_of<float>(args.out, row) + column;
+      const int64_t rows = HWY_MIN(args.rows - row, kLanes);
+      const int64_t columns = HWY_MIN(args.columns - column, kLanes);
+      if (rows == kLanes && columns == kLanes) {
+        transpose_block(from, step, to, pitch, kLanes, kLanes);
+      } else if (kLanes == kMaxLanes &&
+                 rows * columns >= 2 * kLanes) {  // Only these have cheap masks.
+        transpose_block(from, step, to, pitch, rows, columns);
+      } else {
+        for (int64_t y = 0; y < rows; ++y) {
+          for (int64_t x = 0; x < columns; ++x)
+            __builtin_memcpy(to + y * pitch + x, from + x * step + y, sizeof(float));
+        }
+      }
     }
-  };
-  const int64_t whole_rows = args.rows / kSide * kSide;
-  int64_t column = 0;
-  for (; column + kSide <= args.columns; column += kSide) {
-    for (int64_t row = 0; row < whole_rows; row += kSide) {
-      transpose_square(from + column * step + row, step, row_of<float>(args.out, row) + column,
-                       args.out.pitch);
-    }
-    for (int64_t i = 0; i < kSide; ++i) copy_singly(whole_rows, column + i);
   }
-  for (; column < args.columns; ++column) copy_singly(0, column);
+}
+
+void every_other(const LoopArgs& given) {
+  const LoopArgs args = given;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* from = row_of<float>(args.in[0], row);
+    float* to = row_of<float>(args.out, row);
+    int64_t column = 0;
+#if HWY_TARGET != HWY_SCALAR
+    for (; column + kLanes < args.columns; column += kLanes) {
+      store(hn::ConcatEven(kF32, load(from + 2 * column + kLanes), load(from + 2 * column)),
+            to + column);
+    }
+    if (kLanes == kMaxLanes && column < args.columns) {
+      const int64_t reach =
+          2 * (args.columns - column) - 1;  // Nothing past the last element is read.
+      const Floats low = load_first(HWY_MIN(reach, kLanes), from + 2 * column);
+      const Floats high =
+          reach > kLanes ? load_first(reach - kLanes, from + 2 * column + kLanes) : low;
+      store_first(args.columns - column, hn::ConcatEven(kF32, high, low), to + column);
+      continue;
+    }
+#endif
+    for (; column < args.columns; ++column)
+      __builtin_memcpy(to + column, from + 2 * column, sizeof(float));
+  }
 }
 
 }  // namespace pippin::cpu::PIPPIN_ISA

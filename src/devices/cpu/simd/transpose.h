@@ -1,8 +1,11 @@
 #pragma once
 
+#include "devices/cpu/leaves.h"
 #include "devices/cpu/simd/vector.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
+
+void every_other(const LoopArgs& given);
 
 /// Swaps the rows and columns of a square that is held in registers.
 HWY_INLINE void transpose_vectors([[maybe_unused]] Floats (&v)[kLanes]) {

@@ -16,7 +16,14 @@ HWY_INLINE Floats identity() {
 template <Fold kFold>
 HWY_INLINE Floats folded(Floats total, Floats x, Floats weight) {
   if constexpr (kFold == Fold::weighted_sum) return mul_add(x, weight, total);
-  return kFold == Fold::sum ? total + x : maximum(total, x);
+  if constexpr (kFold == Fold::sum) return total + x;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // The instruction keeps a NaN in its second operand, so no comparison need wait for the total.
+  x = in_register(x);
+  return choose(hn::IsNaN(x), x, hn::Max(x, total));
+#else
+  return maximum(total, x);
+#endif
 }
 
 /// Where a tile's windows lie along a line.
@@ -37,25 +44,34 @@ struct Span {
   }
 };
 
-/// For any window. If `kIsTail`, the channels end within the vector.
-template <Fold kFold, int kHeight, bool kIsTail>
+/// For any window. If `kIsTail`, it is one vector wide, and the channels end within that.
+template <Fold kFold, int kHeight, int kWidth, bool kIsTail>
 HWY_INLINE void tile(const WindowArgs& args, const Span& span, int64_t row, int64_t column) {
+  const int64_t left = args.columns - column;
   const auto read = [&](const float* from) __attribute__((always_inline)) {
-    return kIsTail ? load_first(args.columns - column, from + column) : load(from + column);
+    return kIsTail ? load_first(left, from) : load(from);
   };
-  const WindowAxis& axis = args.axis;
+  const WindowAxis axis = args.axis;
   const int64_t hop = axis.step * args.pitch;
-  Floats totals[kHeight][1];
-  PIPPIN_UNROLL for (auto& total : totals) total[0] = identity<kFold>();
+  Floats totals[kHeight][kWidth];
+  PIPPIN_UNROLL for (auto& line : totals) {
+    PIPPIN_UNROLL for (Floats& total : line) total = identity<kFold>();
+  }
 
   for (const WindowLine* line = args.lines; line != args.lines + args.line_count; ++line) {
     for (int64_t tap = span.first_tap; tap < span.end_tap; ++tap) {
-      const Floats weight =
-          kFold == Fold::weighted_sum ? read(line->weights + tap * args.weight_pitch) : splat(0);
+      Floats weights[kWidth];
+      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
+        weights[j] = kFold == Fold::weighted_sum
+                         ? read(line->weights + tap * args.weight_pitch + column + j * kLanes)
+                         : splat(0);
+      }
       const int64_t x = span.start + tap * axis.dilation;
-      const int64_t offset = x * args.pitch;
+      const int64_t offset = x * args.pitch + column;
       const auto take = [&](int i) __attribute__((always_inline)) {
-        totals[i][0] = folded<kFold>(totals[i][0], read(line->pixels + (offset + i * hop)), weight);
+        const float* pixel = line->pixels + (offset + i * hop);
+        PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) totals[i][j] =
+            folded<kFold>(totals[i][j], read(pixel + j * kLanes), weights[j]);
       };
       if (span.is_inside) {
         PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) take(i);
@@ -126,10 +142,15 @@ HWY_NOINLINE void band(const WindowArgs& args, int64_t row) {
     if (column == args.columns) return;
   }
   const Span span(axis, args.first_pixel + row, kHeight);
-  for (; column + kLanes <= args.columns; column += kLanes) {
-    tile<kFold, kHeight, false>(args, span, row, column);
+  if constexpr (constexpr int kWidth = kHeight == 1 ? 4 : 8 / kHeight; kWidth > 1) {
+    for (; column + kWidth * kLanes <= args.columns; column += kWidth * kLanes) {
+      tile<kFold, kHeight, kWidth, false>(args, span, row, column);
+    }
   }
-  if (column < args.columns) tile<kFold, kHeight, true>(args, span, row, column);
+  for (; column + kLanes <= args.columns; column += kLanes) {
+    tile<kFold, kHeight, 1, false>(args, span, row, column);
+  }
+  if (column < args.columns) tile<kFold, kHeight, 1, true>(args, span, row, column);
 }
 
 template <Fold kFold>

@@ -5,5 +5,6 @@
 namespace pippin::cpu::PIPPIN_ISA {
 
 Slide slide_kernel(Fold fold);
+void planar(const PlanarArgs& args);
 
 }  // namespace pippin::cpu::PIPPIN_ISA
