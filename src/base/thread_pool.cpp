@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -46,32 +47,50 @@ void relax() {
 #endif
 }
 
+/// Linux may wake a thread on its waker's core while others idle, above all in a virtual machine,
+/// and leave the two to take turns there for many milliseconds.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof(allowed), &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
 struct alignas(kCacheLine) Worker {
   std::atomic<State> state = State::idle;
   Job* job = nullptr;
   int thread = 0;
+  std::atomic<int> caller_core = -1;
+  std::atomic<bool> is_asleep = false;
 
   bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
 
-  void await_change(State seen) const {
+  /// Returns whether the state changed in time.
+  bool spin_while(State seen) const {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     while (state == seen && std::chrono::steady_clock::now() < deadline) relax();
-    state.wait(seen);
+    return state != seen;
   }
 
   bool offer(Job& offered, int as_thread) {
     if (!change(State::idle, State::reserved)) return false;
     job = &offered;
     thread = as_thread;
+    caller_core.store(sched_getcpu(), std::memory_order_relaxed);
+    const bool was_asleep = is_asleep.exchange(false, std::memory_order_relaxed);
     state = State::offered;
     state.notify_all();
+    if (was_asleep) sched_yield();  // If it woke on this core, it needs a moment there to leave.
     return true;
   }
 
   /// A worker that has not woken yet is not waited for: its tasks were taken by the others.
   void dismiss() {
     if (change(State::offered, State::idle)) return;
-    await_change(State::working);
+    if (!spin_while(State::working)) state.wait(State::working);
     state = State::idle;
   }
 
@@ -82,8 +101,10 @@ struct alignas(kCacheLine) Worker {
         job->work(thread);
         state = State::done;
         state.notify_all();
-      } else if (seen != State::offered) {
-        await_change(seen);
+      } else if (seen != State::offered && !spin_while(seen)) {
+        is_asleep.store(true, std::memory_order_relaxed);
+        state.wait(seen);
+        leave_core(caller_core.load(std::memory_order_relaxed));
       }
     }
   }
