@@ -1,7 +1,8 @@
 """Checks and times seeded random convs and pools beside ONNX Runtime, in f32.
 
-Speed is ONNX Runtime's median over Pippin's, so more is better. Error is the relative L2 distance
-between their outputs.
+Each runtime's time is the median of its best turn, since for a whole turn a host may put two
+virtual cores on one real core. Speed is ONNX Runtime's time over Pippin's, so more is better. Error
+is the relative L2 distance between their outputs.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from bench.worker import Session, Worker, WorkerError
 
 LAYERS = 200
 TOLERANCE = 1e-4
-TURN_SECONDS = 0.008
+TURN_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ class Race:
     rounds: int
 
     def run(self, layer: Layer, path: Path) -> tuple[float, float, float]:
-        """Pippin's and ONNX Runtime's medians in milliseconds, and the error."""
+        """Pippin's and ONNX Runtime's times in milliseconds, and the error."""
         layer.write_onnx(path)
-        samples: dict[Worker, list[float]] = {self.ours: [], self.theirs: []}
-        for worker in samples:
+        medians: dict[Worker, list[float]] = {self.ours: [], self.theirs: []}
+        for worker in medians:
             worker.call(Session.load, path, self.threads)
         # ONNX Runtime would copy a strided input in each run, so it gets the copy for nothing.
         expected = self.theirs.call(Session.hold, layer.dense_inputs)
@@ -56,9 +57,10 @@ class Race:
             raise ValueError(f"the error is {error:.1e}, and must be under {TOLERANCE:.0e}")
 
         for index in range(self.rounds):
-            for worker in list(samples)[:: -1 if index % 2 else 1]:
-                samples[worker] += worker.call(Session.sample_held, TURN_SECONDS)
-        ours, theirs = (1e3 * statistics.median(each) for each in samples.values())
+            for worker in list(medians)[:: -1 if index % 2 else 1]:
+                turn = worker.call(Session.sample_held, TURN_SECONDS)
+                medians[worker].append(statistics.median(turn))
+        ours, theirs = (1e3 * min(each) for each in medians.values())
         return ours, theirs, error
 
 
@@ -87,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--worst", type=count, metavar="N", help="list only the N slowest")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--threads", type=count, default=2, help="default: %(default)s")
-    parser.add_argument("--rounds", type=count, default=3, help="default: %(default)s")
+    parser.add_argument("--rounds", type=count, default=8, help="default: %(default)s")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep the models there")
     parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
