@@ -146,7 +146,8 @@ Loop copy_loop(const KernelSet& kernels, DType dtype, const Block& from, const B
   const bool is_straight = from.step == 1 && to.step == 1;
   const bool is_crossed = from.pitch == 1 && from.step != 0 && to.step == 1 && !is_straight;
   if (size_of(dtype) == 4 && is_straight) return kernels.cast(DType::f32, DType::f32);
-  if (size_of(dtype) == 4 && is_crossed) return kernels.transpose;
+  const bool is_mirrored = to.pitch == 1 && to.step > 1 && from.step == 1;
+  if (size_of(dtype) == 4 && (is_crossed || is_mirrored)) return kernels.transpose;
   if (size_of(dtype) == 4 && from.step == 2 && to.step == 1) return kernels.every_other;
   return visit_width(dtype, [&]<class T>(T) -> Loop {
     if (is_straight) return copy_rows<T>;

@@ -19,7 +19,7 @@ using Instruction = TileProgram::Instruction;
 
 /// Elements in a tile: 4 KB of f32, so that a handful of values fit in L1 beside the streams.
 constexpr int64_t kTileElements = 1024;
-/// The width of a tile that is read down its columns and written along its rows.
+/// The width of a tile that is read down its columns and written along its rows, or the reverse.
 constexpr int64_t kCrossedColumns = 32;
 
 /// A value of the program. Its register, if it has one, is free once every copy of this is gone.

@@ -42,7 +42,13 @@ HWY_INLINE void transpose_block(const float* from, int64_t step, float* to, int6
 }  // namespace
 
 void transpose(const LoopArgs& given) {
-  const LoopArgs args = given;
+  const auto mirrored = [](const Block& block) {
+    return Block{block.data, block.step, block.pitch};
+  };
+  const LoopArgs args =
+      given.out.step == 1
+          ? given
+          : LoopArgs{mirrored(given.out), {mirrored(given.in[0])}, given.columns, given.rows};
   const int64_t step = args.in[0].step;
   const int64_t pitch = args.out.pitch;
   // The side whose lines are further apart is the likelier to be in memory, and is walked along
