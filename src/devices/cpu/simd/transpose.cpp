@@ -8,21 +8,6 @@ namespace {
 /// Floats ahead of a square that are fetched in each of its far-apart lines.
 constexpr int64_t kAhead = 64;
 
-/// Dealing the elements out into the even and the odd, once for each bit of a lane's number, swaps
-/// the bits of the row with those of the column.
-HWY_INLINE void transpose_square([[maybe_unused]] Floats (&square)[kLanes]) {
-#if HWY_TARGET != HWY_SCALAR
-  PIPPIN_UNROLL for (int bit = 1; bit < kLanes; bit *= 2) {
-    Floats dealt[kLanes];
-    PIPPIN_UNROLL for (int i = 0; i < kLanes / 2; ++i) {
-      dealt[i] = hn::ConcatEven(kF32, square[2 * i + 1], square[2 * i]);
-      dealt[kLanes / 2 + i] = hn::ConcatOdd(kF32, square[2 * i + 1], square[2 * i]);
-    }
-    PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = dealt[i];
-  }
-#endif
-}
-
 /// `rows` and `columns` are of the result.
 HWY_INLINE void transpose_block(const float* from, int64_t step, float* to, int64_t pitch,
                                 int64_t rows, int64_t columns) {
@@ -31,7 +16,7 @@ HWY_INLINE void transpose_block(const float* from, int64_t step, float* to, int6
     square[i] = i >= columns ? splat(0) : rows == kLanes ? load(from) : load_first(rows, from);
     if (kLanes > 4 && step > pitch) __builtin_prefetch(from + kAhead);
   }
-  transpose_square(square);
+  transpose_vectors(square);
   PIPPIN_UNROLL for (int i = 0; i < kLanes; ++i, to += pitch) {
     if (i >= rows) continue;
     if (kLanes > 4 && step < pitch) __builtin_prefetch(to + kAhead, 1);
