@@ -4,6 +4,7 @@ BUILD ?= build/release
 JOBS ?= $(shell nproc)
 VENV := build/venv
 BENCH_VENV := build/bench-venv
+ONNX_VENV := build/onnx-venv
 
 # What scripts/setup.sh unpacks when it may not install.
 PACKAGES := $(CURDIR)/build/packages
@@ -23,8 +24,8 @@ COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-opencl test-aarch64 lint format bench conformance
-.PHONY: configure python venv bench-venv cross-tools
+.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx
+.PHONY: configure python venv bench-venv onnx-venv cross-tools
 .NOTPARALLEL:
 
 demo:
@@ -63,6 +64,11 @@ conformance: python bench-venv $(if $(ARGS),,test-opencl)
 	  $(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.$$driver $(ARGS) || status=1; \
 	done; exit $$status
 
+# Real models, for which ARGS are, and then the clients of ONNX Runtime.
+conformance-onnx: python onnx-venv
+	$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_models $(ARGS)
+	$(if $(ARGS),,$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_clients)
+
 # Whatever the C++ tests hold the CPU to, on OpenCL too.
 test-opencl: configure
 	$(COMPILE) --target pippin_tests
@@ -100,3 +106,6 @@ venv:
 
 bench-venv:
 	@scripts/setup.sh venv $(BENCH_VENV) bench/requirements.txt
+
+onnx-venv: bench-venv
+	@scripts/setup.sh venv $(ONNX_VENV) conformance/onnx-requirements.txt $(BENCH_VENV)

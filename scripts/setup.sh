@@ -3,7 +3,8 @@
 #
 #   scripts/setup.sh build|test|lint          programs and libraries; each includes those before it
 #   scripts/setup.sh aarch64                  what `build` does, a cross compiler and an emulator
-#   scripts/setup.sh venv FOLDER REQUIREMENTS  a Python environment
+#   scripts/setup.sh venv FOLDER REQUIREMENTS  a Python environment, which also sees the packages of
+#                          [BASE]              the environment BASE
 #
 # Packages are installed with apt where that is allowed, and otherwise unpacked into build/packages,
 # where CMake and the Makefile look. Without apt, CMake downloads the libraries itself.
@@ -150,12 +151,15 @@ create_venv() {
   fi
 }
 
+site_packages() { "$1/bin/python" -c 'import site; print(site.getsitepackages()[0])'; }
+
 # The copy of the requirements is written last, and so marks an environment as complete.
 update_venv() {
-  local folder=$1 requirements=$2
+  local folder=$1 requirements=$2 base=${3:-}
   if cmp --silent "$requirements" "$folder/requirements.txt"; then return; fi
   say "installing $requirements into $folder"
   [[ -x $folder/bin/pip ]] || create_venv "$folder"
+  [[ -z $base ]] || site_packages "$base" >"$(site_packages "$folder")/base.pth"
   "$folder/bin/python" -m pip install --quiet --requirement "$requirements"
   cp "$requirements" "$folder/requirements.txt"
 }
@@ -166,5 +170,5 @@ case ${1:-} in
     if ((${#missing[@]})); then install_missing; fi
     ;;
   venv) update_venv "${@:2}" ;;
-  *) die "usage: $0 build | test | lint | aarch64 | venv FOLDER REQUIREMENTS" ;;
+  *) die "usage: $0 build | test | lint | aarch64 | venv FOLDER REQUIREMENTS [BASE]" ;;
 esac

@@ -229,6 +229,53 @@ def test_gather_from_packed_bytes(bits, width, has_zero_points):
     check("GatherBlockQuantized", operands, fed=[1], bits=bits, block_size=16, atol=1e-4)
 
 
+def coded(*shape, dtype=np.uint8, scale=0.03):
+    """Codes, their scale and their zero point."""
+    least = np.iinfo(dtype).min
+    values = codes(*shape, dtype=dtype, low=least, high=least + 256)
+    return [values, np.float32(scale), dtype(least + 120)]
+
+
+def check_codes(op, operands, **options):
+    """Where a result lies all but halfway between two codes, either will do."""
+    model, inputs = build(op, operands, **options)
+    (expected,) = run_onnxruntime(model, inputs)
+    for device in DEVICES:
+        (actual,) = run(model, inputs, devices=device)
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        steps = np.abs(actual.astype(int) - expected)
+        assert steps.max() <= 1 and steps.mean() < 0.05
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_ops_on_codes(dtype):
+    x, other = coded(2, 6, 7, 8, dtype=dtype), coded(6, 1, 8, dtype=dtype, scale=0.0171)
+    y, fine = coded(dtype=dtype, scale=0.0413)[1:], coded(dtype=dtype, scale=0.0113)[1:]
+    window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 0]}
+    check_codes("QLinearAdd", [*x, *other, *y])
+    check_codes("QLinearMul", [*x[:2], None, *other, y[0]])
+    check_codes("QLinearSigmoid", [*x, *fine])
+    check_codes("QLinearLeakyRelu", [*x, *y], alpha=0.3)
+    check_codes("QLinearConcat", [*y, *x, *coded(2, 3, 7, 8, dtype=dtype)], fed=[2], axis=1)
+    check_codes("QLinearWhere", [x[0] % 2 == 0, *x, *other, *y])
+    shares = np.float32(1 / 256), dtype(np.iinfo(dtype).min)
+    for opset in 11, 13:
+        check_codes("QLinearSoftmax", [*x, *shares], axis=2, opset=opset)
+    for last in 0, 1:
+        check_codes("QLinearGlobalAveragePool", [*x, *fine], channels_last=last)
+        check_codes("QLinearAveragePool", [*x, *y], channels_last=last, **window)
+
+
+def test_gemm_on_codes():
+    a, bias = coded(9, 64), codes(200, dtype=np.int32, low=-9000, high=9000)
+    weights = codes(200, 64, dtype=np.int8, low=-64, high=64)  # No sum of two saturates.
+    by_column = [weights, np.abs(random(200)) / 100, np.zeros(200, np.int8)]
+    check_codes("QGemm", [*a, *by_column, bias, *coded(scale=0.1)[1:]], transB=1)
+    check("QGemm", [*coded(64, 9), *coded(64, 200), bias], transA=1, alpha=0.5, atol=1e-4)
+    plan = pippin.load(build("QGemm", [*a, *by_column], transB=1)[0].SerializeToString()).plan()
+    print(plan)
+
+
 @pytest.mark.parametrize(
     "op, operands, attributes, words",
     [

@@ -10,13 +10,20 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{attention_rules(),       control_rules(),
-                                   elementwise_rules(),     image_rules(),
-                                   index_rules(),           layer_rules(),
-                                   quantization_rules(),    recurrent_rules(),
-                                   signal_rules(),          sliding_rules(),
-                                   tensor_rules(),          microsoft_attention_rules(),
-                                   microsoft_layer_rules(), microsoft_low_bit_rules()};
+  static const OpTable<Rule> table{attention_rules(),
+                                   control_rules(),
+                                   elementwise_rules(),
+                                   image_rules(),
+                                   index_rules(),
+                                   layer_rules(),
+                                   quantization_rules(),
+                                   recurrent_rules(),
+                                   signal_rules(), sliding_rules(),
+                                   tensor_rules(),
+                                   microsoft_attention_rules(),
+                                   microsoft_layer_rules(),
+                                   microsoft_low_bit_rules(),
+                                   microsoft_quantized_rules()};
   return table;
 }
 

@@ -9,6 +9,7 @@ namespace pippin::importer::onnx {
 std::span<const Rule> microsoft_attention_rules();
 std::span<const Rule> microsoft_layer_rules();
 std::span<const Rule> microsoft_low_bit_rules();
+std::span<const Rule> microsoft_quantized_rules();
 
 /// An input that must have one of these ranks.
 inline Value input_of_rank(OpReader& op, size_t index, std::initializer_list<int> ranks) {

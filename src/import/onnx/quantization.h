@@ -13,5 +13,7 @@ Value dequantize_linear(Value codes, Value scale, Value zero_point, int64_t axis
 
 /// The attributes of Conv, which its quantised forms share.
 Conv read_conv(OpReader& op, Value x, Value weights);
+/// AveragePool of `x`, by the op's attributes.
+Value average_pool(OpReader& op, Value x);
 
 }  // namespace pippin::importer::onnx

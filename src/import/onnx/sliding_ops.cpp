@@ -74,8 +74,7 @@ Value import_conv_transpose(OpReader& op) {
   return conv_transpose(x, weights, op.optional_input(2), {sliding, op.integer("group", 1)}, sizes);
 }
 
-Pool read_pool(OpReader& op, Pool::Kind kind) {
-  const Value x = op.input(0);
+Pool read_pool(OpReader& op, Value x, Pool::Kind kind) {
   const Extents window = op.attribute("kernel_shape").integers();
   const Padding padding = read_padding(op);
   Pool pooling{kind, window, read_sliding(op, x, shape_of(window), padding)};
@@ -89,7 +88,7 @@ Pool read_pool(OpReader& op, Pool::Kind kind) {
 
 Results import_max_pool(OpReader& op) {
   const Value x = op.input(0);
-  const Pool pooling = read_pool(op, Pool::Kind::max);
+  const Pool pooling = read_pool(op, x, Pool::Kind::max);
   const Value peaks = pool(x, pooling);
   const bool is_column_major = op.flag("storage_order");
   if (!op.has_output(1)) return {peaks};
@@ -103,14 +102,9 @@ Results import_max_pool(OpReader& op) {
   return {peaks, gather(reshape(by_columns, numbers.shape()), places, 0)};
 }
 
-Value import_average_pool(OpReader& op) {
-  using enum Pool::Kind;
-  return pool(op.input(0), read_pool(op, op.flag("count_include_pad") ? padded_average : average));
-}
-
 Value import_lp_pool(OpReader& op) {
   // What ceil mode adds becomes padding, so that every window has the same count.
-  Pool pooling = read_pool(op, Pool::Kind::padded_average);
+  Pool pooling = read_pool(op, op.input(0), Pool::Kind::padded_average);
   for (size_t a = 0; a < pooling.overhang.size(); ++a) {
     pooling.sliding.after[a] = pooling.sliding.after[a] + pooling.overhang[a];
   }
@@ -131,7 +125,7 @@ Value import_max_unpool(OpReader& op) {
 }
 
 constexpr Rule kRules[] = {
-    {"AveragePool", import_average_pool},
+    {"AveragePool", [](OpReader& op) { return average_pool(op, op.input(0)); }},
     {"Conv", import_conv},
     {"ConvTranspose", import_conv_transpose},
     {"LpPool", import_lp_pool},
@@ -144,6 +138,11 @@ constexpr Rule kRules[] = {
 Conv read_conv(OpReader& op, Value x, Value weights) {
   return {read_sliding(op, x, read_window(op, weights, x), read_padding(op)),
           op.integer("group", 1)};
+}
+
+Value average_pool(OpReader& op, Value x) {
+  using enum Pool::Kind;
+  return pool(x, read_pool(op, x, op.flag("count_include_pad") ? padded_average : average));
 }
 
 std::span<const Rule> sliding_rules() { return kRules; }
