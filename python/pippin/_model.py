@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -15,16 +15,8 @@ from numpy.typing import NDArray
 from pippin import _core
 from pippin._core import Error
 from pippin._options import make_options
-
-
-@dataclass(frozen=True)
-class TensorSpec:
-    """An input or output of a model. An axis whose size varies has a symbol's name in `shape`."""
-
-    name: str
-    dtype: np.dtype[Any]
-    shape: tuple[int | str, ...]
-    is_optional: bool = field(default=False, repr=False)
+from pippin._ports import Ports
+from pippin._ports import TensorSpec as TensorSpec
 
 
 @dataclass(frozen=True)
@@ -72,8 +64,8 @@ class Model:
     def __init__(self, compiled: _core.Model, load_again: "Callable[[], Model]") -> None:
         self._compiled = compiled
         self._load_again = load_again
-        self._inputs = tuple(TensorSpec(*spec) for spec in compiled.inputs())
-        self._outputs = tuple(TensorSpec(*spec) for spec in compiled.outputs())
+        self._ports = Ports(compiled)
+        self._inputs, self._outputs = self._ports.inputs, self._ports.outputs
         self._states = tuple(TensorSpec(*spec) for spec in compiled.states())
         labels = compiled.labels()
         self._labels = None if labels is None else tuple(labels)
@@ -130,13 +122,14 @@ class Model:
         state: Mapping[str, Any] | None = None,
         cancel: CancelToken | None = None,
         timeout: float | None = None,
-    ) -> dict[str, NDArray[Any]]:
+    ) -> dict[str, Any]:
         """Returns the outputs by name, in the model's order.
 
         An input is a NumPy array or a DLPack object, of the declared type, with any strides. The
         outputs are new arrays, unless `out` has an array for each. Those may be strided too, and
         may overlap the inputs. If an input is on a CUDA GPU, new outputs are DLPack objects there.
         A stateful model needs a `state` from `new_state`, whose arrays it updates in place.
+        An ONNX sequence is a list of arrays, and an empty optional is `None`.
 
         Raises `Cancelled` once `cancel` is cancelled, or after `timeout` seconds.
         """
@@ -145,11 +138,12 @@ class Model:
         if not (timeout is None or (isinstance(timeout, Real) and not math.isnan(timeout))):
             raise Error(f"timeout must be a number of seconds, not {timeout!r}")
         source = None if cancel is None else cancel._source
-        inputs = self._as_dict(inputs, "inputs", self._inputs)
+        inputs = self._ports.to_tensors(self._as_dict(inputs, "inputs", self._inputs))
         state = {} if state is None else self._as_dict(state, "state", self._states)
         if out is None:
-            return self._compiled.run(inputs, {}, state, source, timeout)
+            return self._ports.from_tensors(self._compiled.run(inputs, {}, state, source, timeout))
         out = self._as_dict(out, "out", self._outputs)
+        self._ports.check_writable(out)
         self._compiled.run_into(inputs, out, state, source, timeout)
         return {spec.name: out[spec.name] for spec in self._outputs}
 

@@ -8,6 +8,8 @@ namespace pippin::python {
 
 /// `Model`, `load_file` and `load_onnx`.
 void bind_model(nanobind::module_& module);
+/// `special_ports`.
+void bind_ports(nanobind::module_& module);
 /// `plan` and `device_kinds`.
 void bind_plan(nanobind::module_& module);
 /// `Traced`, and the array functions as the submodule `ops`.

@@ -43,6 +43,7 @@ void bind(nb::module_& module) {
       module, "Error", "Every failure that Pippin reports.", PyExc_RuntimeError);
   bind_error<Cancelled>(module, "Cancelled", "A run was cancelled, or ran out of time.", error);
   bind_model(module);
+  bind_ports(module);
   bind_plan(module);
   bind_traced(module);
   bind_function(module);

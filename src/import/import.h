@@ -11,6 +11,8 @@
 
 namespace pippin {
 
+class DeferredModel;
+
 /// A model as a graph, with what its file says beside the computation.
 struct ImportedModel {
   /// Its inputs and outputs have the declared types. In between, f16 and bf16 are computed in f32,
@@ -24,6 +26,8 @@ struct ImportedModel {
   /// This many of the graph's last inputs are states, and as many of its last outputs are what
   /// they hold after a run.
   size_t state_count = 0;
+  /// If set, there is no graph yet.
+  std::shared_ptr<const DeferredModel> deferred;
 };
 
 // Errors say what is wrong within the model, and leave naming the model to the caller.

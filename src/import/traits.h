@@ -35,6 +35,11 @@ struct PortTraits {
   std::vector<Extents> listed_shapes;
   /// For an optional input.
   std::optional<Literal> fallback;
+  /// The name of an element type that the port holds widened, such as "i4" in i8.
+  std::string_view small_type;
+  /// These two take further ports, called after this one with ".shapes" and ".present".
+  bool is_sequence = false;
+  bool may_be_empty = false;
 
   /// Whether the file offers this shape.
   bool offers(const Extents& shape) const {

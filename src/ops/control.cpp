@@ -1,5 +1,6 @@
 #include "ops/control.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "ir/typing.h"
@@ -33,6 +34,20 @@ Type either(Type a, const Type& b) {
     if (a.shape[axis] != b.shape[axis]) a.shape[axis] = new_size();
   }
   return a;
+}
+
+/// The type of a body's result for all turns. A size that may be the body's own gets a new symbol.
+Type stack_of(Type type, const Symbols& outer) {
+  for (Dim& size : type.shape) {
+    Symbols used;
+    size.collect_symbols(used);
+    const auto is_own = [&](const std::string& symbol) {
+      return is_new_symbol(symbol) && !outer.contains(symbol);
+    };
+    if (std::ranges::any_of(used, is_own)) size = new_size();
+  }
+  type.shape.insert(type.shape.begin(), new_size());
+  return type;
 }
 
 Subgraph close(Closure closure, std::vector<Value>& operands) {
@@ -76,6 +91,8 @@ Type If::infer(const Typing& in) const {
 
 Type While::infer(const Typing& in) const {
   check(condition && body, "the condition or the body is missing");
+  check(stacked >= 0 && stacked <= std::ssize(body->outputs()), "it cannot stack {} results",
+        stacked);
   const size_t carried = carried_count();
   check(condition->outputs().size() == 1, "the condition must have one result");
   require_flag(condition->outputs()[0].value.type());
@@ -89,7 +106,7 @@ Type While::infer(const Typing& in) const {
     check(are_alike(in[i], before) && are_alike(before, after),
           "the body turns value {} from {} into {}", i, in[i], after);
   }
-  return nothing(carried);
+  return nothing(carried + stacked);
 }
 
 Type Result::infer(const Typing& in) const {
@@ -120,16 +137,23 @@ std::vector<Value> branch(Value condition, Closure then, Closure otherwise) {
   return results;
 }
 
-std::vector<Value> loop(const std::vector<Value>& initial, Closure condition, Closure body) {
-  check(!initial.empty() && initial.size() == body.graph.outputs().size(),
+std::vector<Value> loop(const std::vector<Value>& initial, Closure condition, Closure body,
+                        int stacked) {
+  check(!initial.empty() && initial.size() + stacked == body.graph.outputs().size(),
         "the loop has {} values, but its body gives {}", initial.size(),
-        body.graph.outputs().size());
+        std::ssize(body.graph.outputs()) - stacked);
   std::vector<Value> operands = initial;
-  const While op{close(std::move(condition), operands), close(std::move(body), operands)};
+  const While op{close(std::move(condition), operands), close(std::move(body), operands), stacked};
+  Symbols outer;
+  for (const Value operand : operands) {
+    for (const Dim& size : operand.shape()) size.collect_symbols(outer);
+  }
   const Value node = initial[0].graph().add(op, std::move(operands));
   std::vector<Value> results;
-  for (int i = 0; i < std::ssize(initial); ++i) {
-    const Type type = either(initial[i].type(), op.body->outputs()[i].value.type());
+  for (int i = 0; i < std::ssize(op.body->outputs()); ++i) {
+    const Type& last = op.body->outputs()[i].value.type();
+    const Type type =
+        i < std::ssize(initial) ? either(initial[i].type(), last) : stack_of(last, outer);
     results.push_back(node.graph().add(Result{i, type}, {node}));
   }
   return results;

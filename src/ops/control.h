@@ -39,7 +39,8 @@ struct If {
 
 /// Replaces the carried values with the outputs of `body`, for as long as `condition` gives true.
 /// Both take the carried values first. Its operands are the initial ones, the other inputs of
-/// `condition`, and the other inputs of `body`.
+/// `condition`, and the other inputs of `body`. The last `stacked` outputs of `body` are not
+/// carried: those of all turns, which must agree in shape, are joined along a new first axis.
 struct While {
   static constexpr std::string_view kName = "while";
   static constexpr Arity kArity{1, SIZE_MAX};
@@ -47,10 +48,13 @@ struct While {
 
   Subgraph condition;
   Subgraph body;
+  int stacked = 0;
 
-  size_t carried_count() const { return body->outputs().size(); }
+  size_t carried_count() const { return body->outputs().size() - stacked; }
 
-  Attributes attributes() { return {{"condition", &condition}, {"body", &body}}; }
+  Attributes attributes() {
+    return {{"condition", &condition}, {"body", &body}, {"stacked", &stacked}};
+  }
   Type infer(const Typing& in) const;
 };
 
@@ -83,7 +87,9 @@ struct Closure {
 };
 
 std::vector<Value> branch(Value condition, Closure then, Closure otherwise);
-std::vector<Value> loop(const std::vector<Value>& initial, Closure condition, Closure body);
+/// Without any turn, a size of a stacked result that only a turn could tell is 0.
+std::vector<Value> loop(const std::vector<Value>& initial, Closure condition, Closure body,
+                        int stacked = 0);
 
 /// The subgraphs among an op's attributes, in order.
 std::vector<Subgraph> subgraphs_of(const Op& op);

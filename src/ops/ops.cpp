@@ -11,6 +11,7 @@
 #include "ops/overwrite.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
+#include "ops/reinterpret.h"
 #include "ops/resample.h"
 #include "ops/suppression.h"
 
@@ -19,14 +20,15 @@ namespace pippin {
 std::span<const Op> all_ops() {
   static const std::vector<Op> table = [] {
     std::vector<Op> ops = {
-        Input{},     Constant{},  Dims{},      Iota{},       Select{},  Cast{},      Mark{},
-        Reshape{},   Transpose{}, Broadcast{}, Slice{},      Windows{}, Concat{},    Gather{},
-        Reduce{},    MatMul{},    Conv{},      Pool{},       Softmax{}, RmsNorm{},   LayerNorm{},
-        Attention{}, Rope{},      FlatIndex{}, Scatter{},    ArgSort{}, CumSum{},    Suppress{},
-        FreshKey{},  Uniform{},   Recurrent{}, Dequantize{}, Extract{}, Overwrite{}, Measure{},
-        If{},        While{},     Result{},    Fft{},        Moments{}, Resample{},  Append{},
+        Input{},       Constant{},      Dims{},        Iota{},      Select{},   Cast{},
+        Mark{},        Reshape{},       Transpose{},   Broadcast{}, Slice{},    Windows{},
+        Concat{},      Gather{},        Reduce{},      MatMul{},    Conv{},     Pool{},
+        Softmax{},     RmsNorm{},       LayerNorm{},   Attention{}, Rope{},     FlatIndex{},
+        Scatter{},     ArgSort{},       CumSum{},      Suppress{},  FreshKey{}, Uniform{},
+        Recurrent{},   Dequantize{},    Extract{},     Overwrite{}, Measure{},  If{},
+        While{},       Result{},        Fft{},         Moments{},   Resample{}, Append{},
+        Reinterpret{}, IntegerMatMul{}, IntegerConv{},
     };
-    ops.insert(ops.end(), {IntegerMatMul{}, IntegerConv{}});
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;
   }();

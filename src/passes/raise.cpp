@@ -19,6 +19,23 @@ Value raise_softmax(Value value) {
   return sum->axes == peak->axes && sum->axes.size() == 1 ? softmax(x, sum->axes[0]) : Value();
 }
 
+/// log(sum(exp(x - max(x)))), the heart of a log-softmax. The peak's own 1 is kept out of the sum,
+/// so that a log-probability near zero keeps its digits.
+Value refine_log_sum(Value value) {
+  const auto sum = match_reduce(Reduction::sum, argument_of(Fn::log, value));
+  const Value shifted = sum ? argument_of(Fn::exp, sum->x) : Value();
+  const Value x = argument_of(Fn::sub, shifted);
+  const auto peak = x ? match_reduce(Reduction::max, shifted.operand(1)) : std::nullopt;
+  if (!peak || peak->x != x || peak->axes != sum->axes) return {};
+  const auto total = [&](Value terms) {
+    return x.graph().add(Reduce{Reduction::sum, sum->axes}, {terms});
+  };
+  const Value zero = scalar_like(x, 0);
+  const Value is_peak = apply(Fn::equal, shifted, zero);
+  return apply(Fn::log1p,
+               total(select(is_peak, zero, sum->x)) + (total(cast(is_peak, x.dtype())) - 1));
+}
+
 /// The v of rsqrt(v) or 1 / sqrt(v).
 Value under_inverse_root(Value value) {
   if (!is_applied(Fn::div, value)) return argument_of(Fn::rsqrt, value);
@@ -161,6 +178,7 @@ Value merge_biases(Value value) {
 
 Graph raise_composites(const Graph& graph) {
   return rewrite(graph, [](Value value) -> Value {
+    if (const Value refined = refine_log_sum(value)) return refined;
     // The patterns' constants are only as exact as f32.
     if (value.dtype() != DType::f32) return {};
     for (const auto pattern : {raise_softmax, raise_norm, raise_activation, raise_rope,

@@ -6,6 +6,7 @@
 #include "ops/control.h"
 #include "runtime/arguments.h"
 #include "runtime/session.h"
+#include "runtime/variants.h"
 
 namespace pippin {
 namespace {
@@ -70,8 +71,8 @@ Targets with_typical_sizes(Targets targets, const Graph& graph,
   return targets;
 }
 
-Deployment deploy(Graph&& graph, const Origins& source_ops, Targets targets,
-                  CompileOptions options) {
+std::unique_ptr<Deployment> deploy(Graph&& graph, const Origins& source_ops, Targets targets,
+                                   CompileOptions options) {
   verify(graph);
   for (const Pin& pin : targets.pins) {
     if (std::ranges::any_of(source_ops, [&](const auto& op) { return matches(pin, *op); }))
@@ -79,7 +80,7 @@ Deployment deploy(Graph&& graph, const Origins& source_ops, Targets targets,
     throw Error(text("the pin \"{}\" matches no op", pin.pattern),
                 "a plan lists the ops' types and names");
   }
-  return {std::move(graph), std::move(targets), options};
+  return std::make_unique<Deployment>(std::move(graph), std::move(targets), options);
 }
 
 }  // namespace
@@ -95,12 +96,18 @@ Executable::Executable(std::string name, ImportedModel model, Targets allowed,
     : name(std::move(name)),
       precision(options.precision),
       input_traits(std::move(model.input_traits)),
+      output_traits(std::move(model.output_traits)),
       metadata(std::move(model.metadata)),
       classes(std::move(model.classes)),
-      source_ops(source_ops_of(model.graph)),
-      deployment_(deploy(std::move(model.graph), source_ops,
-                         with_typical_sizes(std::move(allowed), model.graph, input_traits),
-                         options)) {
+      source_ops(source_ops_of(model.graph)) {
+  if (model.deferred) {
+    inputs = model.deferred->inputs;
+    outputs = model.deferred->outputs;
+    variants = std::make_unique<Variants>(model.deferred, std::move(allowed), options);
+    return;
+  }
+  deployment_ = deploy(std::move(model.graph), source_ops,
+                       with_typical_sizes(std::move(allowed), model.graph, input_traits), options);
   const Graph& graph = program().graph();
   const Symbols known = input_symbols(graph);
   for (const Value input : graph.inputs()) {
@@ -109,13 +116,21 @@ Executable::Executable(std::string name, ImportedModel model, Targets allowed,
   }
   for (size_t i = 0; i + model.state_count < graph.outputs().size(); ++i) {
     const Output& output = graph.outputs()[i];
-    outputs.push_back(spec_of(output.name, output.value.type(), known, model.output_traits));
+    outputs.push_back(spec_of(output.name, output.value.type(), known, output_traits));
   }
 }
 
 Executable::~Executable() { drop_idle_sessions(); }
 
+const Deployment& Executable::deployment() const {
+  if (deployment_) return *deployment_;
+  throw Error(text("the model's graph depends on {}, so it exists only within a run",
+                   variants->model().question),
+              "export the model with constants and fixed shapes in their place");
+}
+
 void Executable::drop_idle_sessions() const {
+  if (variants) variants->clear();
   for (std::atomic<Session*>& slot : idle_sessions_) delete slot.exchange(nullptr);
 }
 
@@ -145,6 +160,7 @@ Bindings Executable::checked_sizes(std::span<const TensorView> input_views) cons
 
 std::vector<Extents> Executable::output_shapes(std::span<const TensorView> input_views) const {
   return within(name, [&] {
+    if (variants) return variants->suited_to(input_views)->output_shapes(input_views);
     const Bindings sizes = checked_sizes(input_views);
     const Symbols known = input_symbols(program().graph());
     std::vector<Extents> shapes;

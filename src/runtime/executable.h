@@ -14,6 +14,7 @@
 namespace pippin {
 
 class Session;
+class Variants;
 
 /// A model that has been through the passes and its devices: what a `Model` shares.
 class Executable {
@@ -30,14 +31,17 @@ class Executable {
   std::vector<TensorSpec> outputs;
   std::vector<TensorSpec> states;
   std::map<std::string, PortTraits> input_traits;
+  std::map<std::string, PortTraits> output_traits;
   Metadata metadata;
   std::optional<Classes> classes;
   /// Every op of the source model that made a node, in order.
   Origins source_ops;
+  /// Set if its inputs decide its graph. Then these do the running, and it has no program itself.
+  std::unique_ptr<const Variants> variants;
 
   /// The child of a fork may have others than its parent, which the first call then compiles.
-  const Targets& targets() const { return deployment_.targets(); }
-  const Program& program() const { return deployment_.program(); }
+  const Targets& targets() const { return deployment().targets(); }
+  const Program& program() const { return deployment().program(); }
 
   /// The views that a run takes: the inputs in order, with the model's own values for optional ones
   /// that are left out, and then the states.
@@ -61,7 +65,9 @@ class Executable {
   template <class Body>
   void with_session(const Body& body) const;
 
-  Deployment deployment_;
+  const Deployment& deployment() const;
+
+  std::unique_ptr<const Deployment> deployment_;
   // Owned. There are only as many as have run at once. No lock guards them, since in the child of a
   // fork its holder may not exist.
   mutable std::array<std::atomic<Session*>, 64> idle_sessions_{};

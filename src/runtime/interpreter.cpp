@@ -8,6 +8,38 @@ namespace {
 
 bool is_true(const TensorView& flag) { return read_as<int64_t>(flag.dtype, flag.data) != 0; }
 
+/// What one output of a loop's body was in each turn so far.
+class Stack {
+ public:
+  /// `turn` is dense.
+  void push(const TensorView& turn) {
+    if (count_++ == 0) shape_ = turn.shape;
+    check(turn.shape == shape_, "an output has shape {} in the first turn, but {} in a later one",
+          shape_, turn.shape);
+    const auto* bytes = static_cast<const std::byte*>(turn.data);
+    bytes_.insert(bytes_.end(), bytes, bytes + turn.element_count() * size_of(turn.dtype));
+  }
+
+  Tensor joined(const Type& type, const Bindings& sizes) const {
+    Extents shape{count_};
+    for (int axis = 1; axis < type.rank(); ++axis) {
+      const auto symbol = type.shape[axis].as_symbol();
+      const bool is_open = symbol && !sizes.contains(*symbol);
+      shape.push_back(count_ > 0 ? shape_[axis - 1]
+                      : is_open  ? 0
+                                 : type.shape[axis].evaluate(sizes));
+    }
+    const Tensor all(type.dtype, shape);
+    std::ranges::copy(bytes_, all.data<std::byte>());
+    return all;
+  }
+
+ private:
+  int64_t count_ = 0;
+  Extents shape_;
+  std::vector<std::byte> bytes_;
+};
+
 }  // namespace
 
 Interpreter::Interpreter(const Program& program, std::span<const Held> inputs, Bindings sizes,
@@ -95,7 +127,8 @@ std::vector<Interpreter::Held> Interpreter::run_loop(const Program::Control& con
                                                      std::vector<Held> operands) const {
   const Program& condition = control.subprograms[0];
   const Program& body = control.subprograms[1];
-  const auto carried = std::ssize(body.graph().outputs());
+  const auto carried = static_cast<int64_t>(control.node.as<While>()->carried_count());
+  std::vector<Stack> stacks(control.node.as<While>()->stacked);
   const auto others = operands.begin() + std::ssize(condition.graph().inputs());
   std::vector<Held> for_condition(operands.begin(), others);
   operands.erase(operands.begin() + carried, others);
@@ -103,8 +136,14 @@ std::vector<Interpreter::Held> Interpreter::run_loop(const Program::Control& con
   while (is_true(call(condition, for_condition)[0].view)) {
     check_interrupt();
     const std::vector<Held> next = call(body, operands);
-    std::ranges::copy(next, operands.begin());
-    std::ranges::copy(next, for_condition.begin());
+    std::copy_n(next.begin(), carried, operands.begin());
+    std::copy_n(next.begin(), carried, for_condition.begin());
+    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(next[carried + i].view);
+  }
+  operands.resize(carried + stacks.size(), Tensor());
+  for (const Value result : control.results) {
+    const int index = result.as<Result>()->index;
+    if (index >= carried) operands[index] = stacks[index - carried].joined(result.type(), sizes_);
   }
   return operands;
 }

@@ -8,6 +8,7 @@
 #include "runtime/interpreter.h"
 #include "runtime/interrupt.h"
 #include "runtime/memory_watch.h"
+#include "runtime/variants.h"
 
 namespace pippin {
 namespace {
@@ -116,6 +117,9 @@ void Session::run_in_stages(std::span<const TensorView> inputs, const Destinatio
 void Session::run(std::span<const TensorView> inputs, std::span<const TensorView> outputs,
                   const StepRunner& runner) {
   within_run(executable_.name, [&] {
+    if (executable_.variants && !runner) {
+      return executable_.variants->suited_to(inputs)->run(inputs, outputs);
+    }
     if (executable_.program().only_stage()) return run_whole({inputs, outputs, runner});
     check_memory(executable_.program(), {}, outputs);
     run_in_stages(inputs, [&](const Bindings&) { return outputs; }, runner);
@@ -145,6 +149,10 @@ std::vector<Tensor> Session::run_with_some(std::span<const TensorView> inputs,
     return outputs;
   };
   within_run(executable_.name, [&] {
+    if (executable_.variants && !runner) {
+      results = executable_.variants->suited_to(inputs)->run_with_some(inputs, given);
+      return;
+    }
     if (!executable_.program().only_stage()) return run_in_stages(inputs, allocate_outputs, runner);
     run_whole({inputs, allocate_outputs(executable_.checked_sizes(inputs)), runner});
   });

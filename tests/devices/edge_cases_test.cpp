@@ -168,6 +168,26 @@ TEST(EdgeCases, AReductionSeesThroughAPermutedView) {
       {floats({2, 2, 2}, {1, 2, 4, 8, 16, 32, 64, 128})}, floats({2}, {15, 240}));
 }
 
+/// A GPU's grid has at most 65,535 blocks along two of its axes.
+TEST(EdgeCases, AnyAxisMayBeLongAndThereMayBeThousandsOfHeads) {
+  constexpr int64_t kLong = 66000;
+  Graph graph;
+  const Value tall = graph.input("tall", {f32, {kLong, 2}});
+  const Value small = graph.input("small", {f32, {2, 2}});
+  const Value heads = graph.input("heads", {f32, {70, 60, 2, 4}});
+  graph.output("rows", matmul(tall, small));
+  graph.output("columns", matmul(small, transpose(tall)));
+  graph.output("batches", matmul(unsqueeze(tall, {1}), unsqueeze(tall, {2})));
+  graph.output("peaks", reduce(Reduction::max, tall, {0}, KeepDims::no));
+  graph.output("attended", attention(heads, heads, heads, {}, 0.5));
+  const Tensors inputs = random_inputs(graph);
+  const Tensors expected = run_reference(graph, inputs);
+  EXPECT_TRUE(agree(run(graph, inputs), expected, kFourDecimals));
+  if (opencl_driver()) {
+    EXPECT_TRUE(agree(run(graph, inputs, opencl_device()), expected, kFourDecimals));
+  }
+}
+
 TEST(EdgeCases, TwelveAxesWork) {
   Graph graph;
   const Value x = graph.input("x", {i32, Shape(kMaxRank, 2)});

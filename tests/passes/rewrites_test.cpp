@@ -92,6 +92,19 @@ TEST(Raise, FindsSoftmax) {
                    {spelled(1, 1, "%d")}});
 }
 
+TEST(Raise, TakesThePeakOutOfALogSoftmaxsSum) {
+  const auto uses_log1p = [](int peak_axis, std::string_view peak_of) {
+    const Graph graph = raise_composites(parse(text(
+        "{}; %n = neg(%x); %m = reduce({}, kind=max, axes=[{}]); %d = sub(%x, %m); %e = exp(%d);"
+        "%s = reduce(%e, kind=sum, axes=[1]); %y = log(%s); output y = %y",
+        kSquare, peak_of, peak_axis)));
+    return graph.outputs()[0].value->op.name() == "log1p";
+  };
+  EXPECT_TRUE(uses_log1p(1, "%x"));
+  EXPECT_FALSE(uses_log1p(0, "%x"));
+  EXPECT_FALSE(uses_log1p(1, "%n"));
+}
+
 TEST(Raise, FindsTheNorms) {
   const auto rms = [](std::string_view x, double count, std::string_view square = "%q") {
     return number("n", count) + number("e", 0.5) +

@@ -269,10 +269,9 @@ BAD_MODELS = {
     "strides and dilations must be from 1": one_op(
         "MaxPool", kernel_shape=[2], strides=[0], ceil_mode=1
     ),
-    'Unsqueeze "it": axes: it must be known before a run': one_op("Unsqueeze", "x n"),
     "more than 2^48 elements": one_op("ConstantOfShape", "s", constants={"s": ints(2**40, 2**40)}),
     "the step is zero": one_op("Range", "z z z", constants={"z": np.int64(0)}),
-    "the element type f8e4m3fn is not supported": one_op("Cast", to=TensorProto.FLOAT8E4M3FN),
+    "the element type c64 is not supported": one_op("Cast", to=TensorProto.COMPLEX64),
     "opset 6, but the oldest that is supported is 7": one_op("Relu", opset=6),
     "more than 16384 inputs of one op": one_op("Sum", "x " * 16385),
     "more than 32 levels of nested graphs": nested(33),
@@ -283,14 +282,12 @@ BAD_MODELS = {
     "has a negative size": with_weights(dims=[-1]),
     "13 axes, but at most 12": with_weights(dims=[1] * 13),
     "the element type number 99 is unknown": with_weights(data_type=99),
-    'input "x" has no shape': with_input(
-        helper.make_tensor_value_info("x", TensorProto.FLOAT, None)
-    ),
+    'input "x" has no element type': with_input(onnx.ValueInfoProto(name="x")),
     'input "x": the element type string': with_input(
         helper.make_tensor_value_info("x", TensorProto.STRING, [1])
     ),
     'input "x": only tensors': with_input(
-        helper.make_tensor_sequence_value_info("x", TensorProto.FLOAT, [1])
+        helper.make_sparse_tensor_value_info("x", TensorProto.FLOAT, [1])
     ),
     "the model has no outputs": make_model([], {"x": X}, outputs=""),
 }

@@ -152,6 +152,68 @@ def test_each_direction_has_its_own_activations():
     check("LSTM", *recurrent_operands("LSTM", 2), hidden_size=5, activations=names, **options)
 
 
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("RNN", {"clip": 0.5}),
+        ("RNN", {"activations": ["Softsign", "Softplus"]}),
+        ("GRU", {"clip": 0.5}),
+        ("GRU", {"clip": 0.5, "linear_before_reset": 1}),
+        ("LSTM", {"clip": 0.5}),
+        ("LSTM", {"input_forget": 1}),
+        (
+            "LSTM",
+            {
+                "activations": [
+                    "HardSigmoid",
+                    "Elu",
+                    "Affine",
+                    "Sigmoid",
+                    "ScaledTanh",
+                    "LeakyRelu",
+                ],
+                "activation_alpha": [0.3, 0.5, 0.7, 1.5, 0.1],
+                "activation_beta": [0.4, 0.1, 0.6],
+            },
+        ),
+    ],
+)
+def test_unusual_cells(op, attributes):
+    operands = recurrent_operands(op, 2, np.array([6, 1, 4], np.int32))
+    check(op, *operands, hidden_size=5, direction="bidirectional", outputs="y h", **attributes)
+
+
+BOXES = floats([0, 0.4, 1, 4.5, 3], [1, 2, 2, 2, 2], [1, -3, -1, 9, 2.5], [0, 30, 30, 40, 40])
+
+
+def test_max_roi_pool():
+    check("MaxRoiPool", X, BOXES, pooled_shape=[2, 3], spatial_scale=0.75)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+@pytest.mark.parametrize("ratio", [0, 2])
+@pytest.mark.parametrize("mapping", ["half_pixel", "output_half_pixel"])
+def test_roi_align(mode, ratio, mapping):
+    sizes = {"output_height": 2, "output_width": 3, "sampling_ratio": ratio, "spatial_scale": 0.75}
+    operands = [X, BOXES[:, 1:].copy(), BOXES[:, 0].astype(np.int64)]
+    check("RoiAlign", *operands, mode=mode, coordinate_transformation_mode=mapping, **sizes)
+
+
+def test_suppression_of_many_boxes():
+    operands = [random(2, 300, 4), random(2, 3, 300), ints(2**63 - 1), floats(0.2), floats(-0.5)]
+    check("NonMaxSuppression", *operands)
+
+
+def test_ops_that_loop_take_open_sizes():
+    check("Det", random(3, 7, 7), shapes={"x": ["batch", "n", "n"]})
+    rows = (random(40, 3) > 0).astype(np.float32)
+    check("Unique", rows, axis=0, sorted=0, outputs="y a b c", shapes={"x": ["n", "k"]})
+    model = one_op("LogCumSumExp", [rows], opset=29, shapes={"x": ["n", "k"]})
+    for length in (0, 1, 32, 33):
+        (y,) = run(model, {"x": rows[:length]})
+        assert_matches(y, np.logaddexp.accumulate(rows[:length]))
+
+
 def test_quantising_takes_ties_to_even():
     x = floats(0.25, 0.75, 1.25, 1.75, -9, 999)
     model = one_op("QuantizeLinear", [x, np.float32(0.5)])
@@ -232,11 +294,9 @@ CODES = np.zeros((4, 6), np.int8)
 @pytest.mark.parametrize(
     ("op", "operands", "attributes", "message"),
     [
-        ("LSTM", LSTM, {"clip": 1.0}, "clip is not supported"),
-        ("LSTM", LSTM, {"input_forget": 1}, "input_forget is not supported"),
-        ("LSTM", LSTM, {"activations": ["Elu", "Tanh", "Tanh"]}, 'but found "Elu"'),
+        ("LSTM", LSTM, {"clip": -1.0}, "expected clip to be positive"),
+        ("LSTM", LSTM, {"activations": ["Gelu", "Tanh", "Tanh"]}, 'but found "gelu"'),
         ("LSTM", LSTM, {"activations": ["Tanh"]}, "activations to have 3 entries"),
-        ("LSTM", LSTM, {"activation_alpha": [0.3]}, "activation_alpha other than 0.2"),
         ("LSTM", LSTM, {"hidden_size": 4}, "hidden_size does not match"),
         ("LSTM", LSTM, {"direction": "bidirectional"}, "W: "),
         ("Resize", [X], {}, "either scales or sizes"),

@@ -1,117 +1,124 @@
-"""ONNX's own node tests: every case whose ops and element types Pippin has."""
+"""ONNX's own node tests, all of them, through `pippin.onnx_backend`."""
 
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pippin
 import pytest
-from onnx import TensorProto, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
+from onnx import numpy_helper
+from pippin import onnx_backend
 
-from onnx_builder import DEVICES, assert_matches, load_error, run, run_onnxruntime, supported_ops
+from conformance import onnx_nodes
+from onnx_builder import assert_matches, floats, make_model, node, run_onnxruntime, supported_ops
 
+CASES = onnx_nodes.all_cases()
 OPS = supported_ops()
-# Up to bfloat16, the types are numbered without gaps.
-TYPES = set(range(1, TensorProto.BFLOAT16 + 1)) - {
-    TensorProto.STRING,
-    TensorProto.COMPLEX64,
-    TensorProto.COMPLEX128,
-}
 
-# The inputs that decide a rank or an op, which Pippin must know before a run. The cases feed them.
-STRUCTURAL = {
-    "Dropout": [1, 2],
-    "Pad": [3],
-    "Resize": [2, 3],
-    "Slice": [3, 4],
-    **{op: [1] for op in ["CumSum", "Squeeze", "Unsqueeze", "Upsample"]},
-    **{op: [1] for op in OPS if op.startswith("Reduce")},
-}
-
-# Its branches differ in rank, so it loads only once its sizes are constants.
-NEVER_FED = "test_affine_grid_3d_align_corners_expanded"
-
+# The start of a case's name, and why Pippin refuses it.
 REFUSED = {
-    r"test_scatter(_elements|nd)_mean": 'but found "mean"',
-    r"test_resize_tf_crop_and_resize": 'but found "tf_crop_and_resize"',
-    r"test_training_dropout(_default)?(_mask)?$": "training mode is not supported",
+    "ai_onnx_ml|adagrad|adam|(nesterov_)?momentum|flexattention": "unsupported ops: ai.onnx.",
+    "image_decoder|regex_full_match|string_|strnorm": "unsupported ops: ",
+    "equal_string": "the element type string is not supported",
+    "not_.d": "the oldest that is supported is 7",
+    "dequantizepacked_empty": 'but found "gguf:q2_k"',
 }
 
-# This case counts what ceil mode adds as padding, though ONNX's other cases and ONNX Runtime don't.
-DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+@pytest.fixture(scope="module")
+def outcomes():
+    return onnx_nodes.on_pippin(CASES)
 
 
-def all_nodes(graph):
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g)
+def test_each_case_passes_or_is_refused_for_a_known_reason(outcomes):
+    def is_expected(name, verdict, detail):
+        if verdict != "refused":
+            return verdict != "wrong"
+        return any(re.match(f"test_({n})", name) and why in detail for n, why in REFUSED.items())
+
+    assert {n: outcome for n, outcome in outcomes.items() if not is_expected(n, *outcome)} == {}
 
 
-def is_in_scope(case):
-    graph = case.model.graph
-    ops_exist = all(node.domain == "" and node.op_type in OPS for node in all_nodes(graph))
-    ports = [*graph.input, *graph.output]
-    return ops_exist and all(port.type.tensor_type.elem_type in TYPES for port in ports)
+def test_nine_in_ten_pass_and_more_than_on_onnxruntime(outcomes):
+    passed = onnx_nodes.verdicts(outcomes)["passed"]
+    assert passed >= 0.9 * len(CASES)
+    assert passed > onnx_nodes.verdicts(onnx_nodes.on_onnxruntime(CASES))["passed"]
 
 
-with warnings.catch_warnings(), np.errstate(all="ignore"):
-    warnings.simplefilter("ignore")
-    CASES = [case for case in collect_testcases() if is_in_scope(case)]
+def test_the_disputed_cases_have_other_witnesses():
+    pool, attention = (next(c for c in CASES if c.name == name) for name in onnx_nodes.DISPUTED)
+    (x,), _ = pool.data_sets[0]
+    assert_matches(
+        onnx_backend.run_model(pool.model, x)[0], run_onnxruntime(pool.model, {"x": x})[0]
+    )
+
+    inputs, (expected,) = attention.data_sets[0]
+    q, k, v = (x.astype(float) for x in inputs)
+    weights = np.tril(np.exp(q @ k.swapaxes(2, 3) / q.shape[3] ** 0.5))
+    exact = weights / weights.sum(3, keepdims=True) @ v
+    (y,) = onnx_backend.run_model(attention.model, inputs)
+    assert abs(y / exact - 1).max() < abs(expected / exact - 1).max()
 
 
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+def on_the_reference_device(model, inputs):
+    return onnx_backend.run_model(model, inputs, devices="reference")
 
 
-def structural_values(graph):
-    names = set()
-    for node in reversed(graph.node):
-        names.update(
-            name for i, name in enumerate(node.input) if i in STRUCTURAL.get(node.op_type, [])
-        )
-        if node.op_type not in ("Shape", "Size") and names.intersection(node.output):
-            names.update(node.input)
-    return names
+def with_constant_inputs(model, inputs):
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    fed = []
+    for port, value in zip(model.graph.input, inputs, strict=True):
+        if port.type.HasField("tensor_type"):
+            model.graph.initializer.append(numpy_helper.from_array(value, port.name))
+        else:
+            fed.append(value)
+    return onnx_backend.run_model(model, fed)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_node_case(case):
-    graph = case.model.graph
-    given, expected = case.data_sets[0]
-    arrays = {port.name: as_array(value) for port, value in zip(graph.input, given, strict=True)}
-    if case.name == DISPUTED:
-        expected = run_onnxruntime(case.model, arrays)
-    refusal = next((why for name, why in REFUSED.items() if re.match(name, case.name)), None)
-
-    # First with all that can be fed, then with nothing fed.
-    needed = arrays.keys() if case.name == NEVER_FED else structural_values(graph) & arrays.keys()
-    for constant in (needed, arrays.keys()):
-        model = onnx.ModelProto()
-        model.CopyFrom(case.model)
-        for opset in model.opset_import:  # A case has the opset in which its op last changed.
-            opset.version = max(opset.version, 7)
-        model.graph.initializer.extend(numpy_helper.from_array(arrays[n], n) for n in constant)
-        if refusal:
-            assert refusal in load_error(model)
-            continue
-        inputs = {name: array for name, array in arrays.items() if name not in constant}
-        for device in DEVICES:
-            results = run(model, inputs, devices=device)
-            for actual, wanted in zip(results, map(as_array, expected), strict=True):
-                # The expected values of narrow types are rounded at each step, and Pippin's once.
-                step = {"float16": 2e-3, "bfloat16": 2e-2}.get(wanted.dtype.name, 0)
-                assert_matches(actual, wanted, max(case.rtol, step), max(case.atol, step, 1e-6))
+@pytest.mark.parametrize("run", [on_the_reference_device, with_constant_inputs])
+def test_the_cases_pass_in_other_ways_too(outcomes, run):
+    passed = [case for case in CASES if outcomes[case.name].verdict == "passed"]
+    again = {case.name: onnx_nodes.judge(case, run, pippin.Error) for case in passed}
+    assert {name: outcome for name, outcome in again.items() if outcome.verdict != "passed"} == {}
 
 
 def test_every_op_has_a_case():
-    covered = {node.op_type for case in CASES for node in case.model.graph.node}
-    assert covered | {"GlobalLpPool"} == OPS  # ONNX has none for it, so test_onnx_layers.py does.
+    def ops_in(graph):
+        for op in graph.node:
+            yield op.op_type
+            for attribute in op.attribute:
+                yield from ops_in(attribute.g)
+
+    # ONNX has none for these, so the other test_onnx files do.
+    assert OPS - {op for case in CASES for op in ops_in(case.model.graph)} == {
+        "ConcatFromSequence",
+        "GlobalLpPool",
+        "MaxRoiPool",
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "SequenceErase",
+    }
 
 
 def test_the_manual_lists_the_ops():
     manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
     table = manual.split("### ONNX ops")[1].split("\n\n")[1]
     assert set(re.findall(r"`(\w+)`", table)) == OPS
+
+
+def test_the_backend_runs_a_model_or_a_node():
+    x = floats(1, -2)
+    prepared = onnx_backend.prepare(make_model([node("Neg", "x", "0/y")], {"x": x}, outputs="0/y"))
+    for inputs in (x, [x], {"x": x}):
+        outputs = prepared.run(inputs)
+        assert outputs[0] is outputs["0/y"]
+        assert_matches(outputs[0], -x)
+    with pytest.raises(pippin.Error, match="takes 1 inputs, but was given 2"):
+        prepared.run([x, x])
+    (y,) = onnx_backend.run_node(node("Clip", "x - top"), [x, np.float32(0)])
+    assert_matches(y, floats(0, -2))
+    assert onnx_backend.supports_device("CPU")
+    assert not onnx_backend.supports_device("TPU")

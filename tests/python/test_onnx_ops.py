@@ -245,6 +245,18 @@ EDGES = [
         pads=ints(0, 0, 1, 0, 0, 1),
     ),
     edge(
+        "a tie between pixels",
+        [node("Resize", "x - - sizes", nearest_mode="round_prefer_ceil")],
+        {"x": np.arange(20, dtype=np.float32), "sizes": ints(6)},
+        floats(1, 5, 8, 11, 15, 18),
+    ),
+    edge(
+        "ties in quantising",
+        [node("QuantizeLinear", "x scale")],
+        {"x": floats(0.25, 0.75, 1.25, 1.75), "scale": np.float32(0.5)},
+        np.uint8([0, 2, 2, 4]),
+    ),
+    edge(
         "an average beyond the padding",
         [
             node(
@@ -351,7 +363,8 @@ EDGES = [
 
 @pytest.mark.parametrize(("nodes", "operands", "structural", "expected"), EDGES)
 def test_edge_case(nodes, operands, structural, expected, device):
-    for fed, constant in [(operands, structural), ({}, operands | structural)]:
+    everything = operands | structural
+    for fed, constant in [(everything, {}), (operands, structural), ({}, everything)]:
         model = make_model(nodes, fed, constant, opset=23)
         loaded = pippin.load(model.SerializeToString(), devices=device)
         dirty = np.full_like(expected, 7)

@@ -1,9 +1,9 @@
 #include "devices/cpu/product.h"
 
 #include "devices/cpu/compressed_strips.h"
+#include "devices/cpu/sparse.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/integer_products.h"
-#include "devices/cpu/sparse.h"
 
 namespace pippin::cpu {
 namespace {

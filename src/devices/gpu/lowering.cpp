@@ -9,6 +9,7 @@
 #include "ops/overwrite.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
+#include "ops/reinterpret.h"
 #include "ops/suppression.h"
 #include "passes/passes.h"
 
@@ -21,6 +22,14 @@ Bind lower_concat(const Fusion& fusion, Unit&) {
 
 Bind lower_overwrite(const Fusion& fusion, Unit&) {
   return [node = fusion.alone](ScriptWriter& writer) { writer.binder.overwrite(node); };
+}
+
+Bind lower_reinterpret(const Fusion& fusion, Unit&) {
+  return [node = fusion.alone](ScriptWriter& writer) {
+    Place source = writer.binder.read(node.operand(0));
+    source.dtype = node.dtype();
+    writer.binder.copy(source, writer.binder.write_dense(node));
+  };
 }
 
 Bind lower_on_host(const Fusion& fusion, Unit&) {
@@ -49,6 +58,7 @@ Kernel kernel_for(Value node) {
   if (node.as<Iota>()) return {"fill", lower_iota};
   if (node.as<Dims>() || node.as<FreshKey>()) return {"fill", lower_on_host};
   if (node.as<Overwrite>()) return {"overwrite", lower_overwrite};
+  if (node.as<Reinterpret>()) return {"copy", lower_reinterpret};
   if (node.as<Concat>()) return {"concat", lower_concat};
   return {};
 }

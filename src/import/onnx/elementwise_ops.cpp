@@ -138,24 +138,29 @@ Value import_swish(OpReader& op) {
 Value hard_swish(Value x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 Value mish(Value x) { return x * tanh(softplus(x)); }
 
-Results cast_to(OpReader& op, DType dtype) {
-  op.ignore({"saturate", "round_mode"});  // They concern only the 8-bit floats.
-  return {{cast(op.source(0).value, dtype), dtype}};
+Results cast_to(OpReader& op, DataType type) {
+  const Rounding rounding{op.flag("saturate", true),
+                          choose<double>("round_mode", op.string("round_mode", "up"),
+                                         {{"up", 1}, {"nearest", 1.5}, {"down", 2}})};
+  if (type.small) return {{cast_to_small(op.input(0), *type.small, rounding), type}};
+  return {{cast(op.source(0).value, type.dtype), type}};
 }
 
 Results import_cast(OpReader& op) {
-  return cast_to(op, element_type(op.attribute("to").integer()).dtype());
+  return cast_to(op, DataType(element_type(op.attribute("to").integer())));
 }
 
-Results import_dropout(OpReader& op) {
-  op.ignore({"ratio", "seed"});
-  const auto number = [&](size_t index) { return op.translation().number(op.input(index)); };
-  const bool is_training =
-      op.has_input(2) && within("training_mode", [&] { return number(2); }) != 0;
-  check(!is_training || (op.has_input(1) && number(1) == 0), "training mode is not supported");
-  const Value x = op.input(0);
-  const DType mask_type = op.opset() < 10 ? x.dtype() : DType::boolean;
-  return {x, broadcast_to(scalar(op.graph(), mask_type, 1), x.shape())};
+/// The activation of the first input, times the second.
+template <Value (*activation)(OpReader&)>
+Value gated(OpReader& op) {
+  const Value gate = activation(op);
+  check(gate.rank() == op.input(1).rank(), "the inputs {} and {} differ in rank", gate.type(),
+        op.input(1).type());
+  for (int axis = 0; axis < gate.rank(); ++axis) {
+    op.graph().require({gate.dim(axis), Requirement::Relation::equal, op.input(1).dim(axis),
+                        "the inputs differ in shape"});
+  }
+  return gate * op.input(1);
 }
 
 constexpr Rule kRules[] = {
@@ -174,19 +179,20 @@ constexpr Rule kRules[] = {
     {"BitwiseOr", binary<Fn::bitwise_or>},
     {"BitwiseXor", binary<Fn::bitwise_xor>},
     {"Cast", import_cast},
-    {"CastLike", [](OpReader& op) { return cast_to(op, op.source(1).declared); }},
+    {"CastLike", [](OpReader& op) { return cast_to(op, op.type_of(1)); }},
     {"Ceil", unary<Fn::ceil>},
     {"Celu", import_celu},
     {"Clip", import_clip},
     {"Cos", unary<Fn::cos>},
     {"Cosh", unary<Fn::cosh>},
     {"Div", binary<Fn::div>},
-    {"Dropout", import_dropout},
     {"Elu", [](OpReader& op) { return elu(op.input(0), op.real("alpha", 1)); }},
     {"Equal", binary<Fn::equal>},
     {"Erf", unary<Fn::erf>},
     {"Exp", unary<Fn::exp>},
+    {"Expm1", unary<Fn::expm1>},
     {"Floor", unary<Fn::floor>},
+    {"GeGLU", gated<import_gelu>},
     {"Gelu", import_gelu},
     {"Greater", mirrored<Fn::less>},
     {"GreaterOrEqual", mirrored<Fn::less_equal>},
@@ -198,6 +204,7 @@ constexpr Rule kRules[] = {
     {"Less", binary<Fn::less>},
     {"LessOrEqual", binary<Fn::less_equal>},
     {"Log", unary<Fn::log>},
+    {"Log1p", unary<Fn::log1p>},
     {"Max", variadic<Fn::max>},
     {"Mean", import_mean},
     {"Min", variadic<Fn::min>},
@@ -223,6 +230,7 @@ constexpr Rule kRules[] = {
     {"Sqrt", unary<Fn::sqrt>},
     {"Sub", binary<Fn::sub>},
     {"Sum", variadic<Fn::add>},
+    {"SwiGLU", gated<import_swish>},
     {"Swish", import_swish},
     {"Tan", unary<Fn::tan>},
     {"Tanh", unary<Fn::tanh>},

@@ -1,12 +1,15 @@
 // Resizing and warping images.
 
+#include "import/activations.h"
 #include "import/layers.h"
 #include "import/onnx/op_reader.h"
 #include "import/resampling.h"
-#include "ops/views.h"
+#include "ops/axes.h"
 
 namespace pippin::importer::onnx {
 namespace {
+
+enum ResizeInput : uint8_t { kRegion = 1, kScales, kSizes };
 
 /// An axis, and what it is to become.
 struct Target {
@@ -20,24 +23,11 @@ bool is_given(OpReader& op, size_t index) {
   return op.has_input(index) && element_count(op.source(index).value.shape()) != 0;
 }
 
-std::vector<float> read_scales(OpReader& op, size_t index) {
-  if (op.has("scales")) return op.attribute("scales").reals();
-  const Value list = op.input(index);
-  check(list.rank() == 1 && list.dim(0).upper_bound() <= int64_t{kMaxRank},
-        "expected a scale for each axis, but found {}", list.type());
-  std::vector<float> scales;
-  for (int64_t i = 0; i < list.dim(0).value(); ++i) {
-    scales.push_back(static_cast<float>(
-        within("scales", [&] { return op.translation().number(narrow(list, 0, i, 1)); })));
-  }
-  return scales;
-}
-
-std::vector<Target> scaled_by(const std::vector<float>& scales, Value x, const AxisList& axes) {
+std::vector<Target> scaled_by(const std::vector<double>& scales, Value x, const AxisList& axes) {
   check_length("scales", scales.size(), axes.size());
   std::vector<Target> targets;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Scale scale = Scale::of(scales[i]);
+    const Scale scale = Scale::of(static_cast<float>(scales[i]));
     targets.push_back({axes[i], scale, floor_div(x.dim(axes[i]) * scale.samples, scale.pixels)});
   }
   return targets;
@@ -58,8 +48,8 @@ std::vector<Target> sized_as(OpReader& op, const Shape& sizes, Value x, const Ax
   Scale common = targets[0].scale;
   for (const auto& [axis, scale, count] : targets) {
     const Dim excess = scale.samples * common.pixels - common.samples * scale.pixels;
-    check(excess.is_constant(), "keep_aspect_ratio_policy needs sizes that are fixed");
-    if ((excess * sign).value() > 0) common = scale;
+    if (!excess.is_constant() && !op.translation().is_known(op.input(kSizes))) op.demand(kSizes);
+    if (op.fixed(min(max(excess * sign, 0), 1)) == 1) common = scale;
   }
   for (auto& [axis, scale, count] : targets) {
     scale = common;
@@ -68,7 +58,15 @@ std::vector<Target> sized_as(OpReader& op, const Shape& sizes, Value x, const Ax
   return targets;
 }
 
-enum class Mapping : uint8_t { half_pixel, symmetric, pytorch, corners, asymmetric, tensorflow };
+enum class Mapping : uint8_t {
+  half_pixel,
+  symmetric,
+  pytorch,
+  corners,
+  asymmetric,
+  tensorflow,
+  crop
+};
 
 Spacing spacing_of(Mapping mapping, const Target& target, const Dim& size) {
   const auto& [axis, scale, count] = target;
@@ -80,7 +78,8 @@ Spacing spacing_of(Mapping mapping, const Target& target, const Dim& size) {
     case Mapping::tensorflow: return spacing.plus_half();
     case Mapping::symmetric: start = start + size * scale.samples - count * scale.pixels; break;
     case Mapping::pytorch: start = start * min(count - 1, 1); break;
-    case Mapping::half_pixel: break;
+    case Mapping::half_pixel:
+    case Mapping::crop: break;
   }
   return spacing;
 }
@@ -127,11 +126,56 @@ Value resized(Value x, const std::vector<Target>& targets, const Method& method)
   return resize(x, spacings, method.interpolation, method.filter);
 }
 
+Value rounded(std::string_view mode, Value at) {
+  const auto [fn, shift] = choose<std::pair<Fn, double>>("nearest_mode", mode,
+                                                         {{"round_prefer_floor", {Fn::ceil, -0.5}},
+                                                          {"round_prefer_ceil", {Fn::floor, 0.5}},
+                                                          {"floor", {Fn::floor, 0}},
+                                                          {"ceil", {Fn::ceil, 0}}});
+  return apply(fn, at + shift);
+}
+
+/// The region has a start for each axis, and then an end, as shares of the image.
+Value cropped(OpReader& op, Value x, const std::vector<Target>& targets, const Method& method) {
+  const Filter& filter = method.filter;
+  check(is_float(x.dtype()) && !filter.antialias && !filter.stays_inside &&
+            filter.cubic_slope == Filter{}.cubic_slope,
+        "tf_crop_and_resize is supported only for floats, and with the default filter");
+  const auto number = [&](const Dim& size) { return cast(dim_value(op.graph(), size), x.dtype()); };
+  const Value region = reshape(cast(op.input(kRegion), x.dtype()), {2, std::ssize(targets)});
+  Value is_inside = scalar(op.graph(), DType::boolean, 1);
+  for (int64_t i = 0; i < std::ssize(targets); ++i) {
+    const auto& [axis, scale, count] = targets[i];
+    const Value last = number(x.dim(axis) - 1);
+    const std::vector<Value> ends = split(reshape(narrow(region, 1, i, 1), {2}), 0, {1, 1});
+    // A single sample lies in the middle.
+    const Value steps = cast(iota(op.graph(), count), x.dtype()) + number(2 - min(count, 2)) * 0.5;
+    Value at =
+        minimum(steps * (ends[1] - ends[0]) * last / number(max(count - 1, 1)) + ends[0] * last,
+                maximum(ends[0], ends[1]) * last);
+    Shape along(x.rank() - x.axis(axis), 1);
+    along[0] = count;
+    const Value is_within = apply(Fn::logical_and, apply(Fn::less_equal, number(0), at),
+                                  apply(Fn::less_equal, at, last));
+    is_inside = apply(Fn::logical_and, is_inside, reshape(is_within, along));
+    if (method.interpolation == Interpolation::nearest) at = rounded(method.rounding, at);
+
+    Shape shape = move_axis(x, axis, 0).shape();
+    const Dim others = element_count(Shape(shape.begin() + 1, shape.end()));
+    const Value lines = reshape(move_axis(x, axis, -1), {1, others, shape[0]});
+    shape[0] = count;
+    x = move_axis(
+        reshape(sample(lines, dim_value(op.graph(), 0), {at}, {method.interpolation}), shape), 0,
+        axis);
+  }
+  return select(is_inside, x, scalar_like(x, op.real("extrapolation_value", 0)));
+}
+
 /// Also `Resize` in opset 10.
 Value import_upsample(OpReader& op) {
   const Value x = op.input(0);
   const Interpolation interpolation = read_interpolation(op, "nearest");
-  const std::vector<float> scales = read_scales(op, 1);
+  const std::vector<double> scales = op.fixed_reals("scales", 1);
   const std::vector<Target> targets = scaled_by(scales, x, axes_from(0, x));
   if (interpolation != Interpolation::nearest) {
     return resized(x, targets, {interpolation, Mapping::asymmetric, {}});
@@ -146,7 +190,6 @@ Value import_upsample(OpReader& op) {
 }
 
 Value import_resize(OpReader& op) {
-  enum : uint8_t { kScales = 2, kSizes };
   if (op.opset() < 11) return import_upsample(op);
   const Value x = op.input(0);
   const Method method{
@@ -158,7 +201,8 @@ Value import_resize(OpReader& op) {
                        {"pytorch_half_pixel", Mapping::pytorch},
                        {"align_corners", Mapping::corners},
                        {"asymmetric", Mapping::asymmetric},
-                       {"tf_half_pixel_for_nn", Mapping::tensorflow}}),
+                       {"tf_half_pixel_for_nn", Mapping::tensorflow},
+                       {"tf_crop_and_resize", Mapping::crop}}),
       op.string("nearest_mode", "round_prefer_floor"),
       {op.real("cubic_coeff_a", -0.75F), op.flag("antialias"), op.flag("exclude_outside")}};
   check(!method.filter.antialias || method.mapping != Mapping::corners,
@@ -169,9 +213,11 @@ Value import_resize(OpReader& op) {
   sorted_axes(x, axes);
   const bool has_sizes = is_given(op, kSizes);
   check(has_sizes != is_given(op, kScales), "expected either scales or sizes");
-  if (has_sizes) return resized(x, sized_as(op, op.dims("sizes", kSizes), x, axes), method);
   op.ignore({"keep_aspect_ratio_policy"});  // It concerns only sizes.
-  return resized(x, scaled_by(read_scales(op, kScales), x, axes), method);
+  const auto targets = has_sizes ? sized_as(op, op.dims("sizes", kSizes), x, axes)
+                                 : scaled_by(op.fixed_reals("scales", kScales), x, axes);
+  return method.mapping == Mapping::crop ? cropped(op, x, targets, method)
+                                         : resized(x, targets, method);
 }
 
 AlignCorners read_alignment(OpReader& op) { return AlignCorners{op.flag("align_corners")}; }

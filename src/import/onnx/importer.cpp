@@ -1,29 +1,44 @@
 #include "import/onnx/importer.h"
 
+#include "import/deferred.h"
+#include "import/limits.h"
 #include "import/onnx/microsoft.h"
 #include "import/onnx/op_reader.h"
+#include "import/onnx/ports.h"
 
 namespace pippin::importer::onnx {
 namespace {
 
 /// Earlier opsets broadcast by other rules.
 constexpr int64_t kOldestOpset = 7;
+/// Each may take a translation of its own, within that for the one before.
+constexpr size_t kMaxAssumptions = 256;
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{attention_rules(),
-                                   control_rules(),
-                                   elementwise_rules(),
-                                   image_rules(),
-                                   index_rules(),
-                                   layer_rules(),
-                                   quantization_rules(),
-                                   recurrent_rules(),
-                                   signal_rules(), sliding_rules(),
-                                   tensor_rules(),
-                                   microsoft_attention_rules(),
-                                   microsoft_layer_rules(),
-                                   microsoft_low_bit_rules(),
-                                   microsoft_quantized_rules()};
+  static const OpTable<Rule> table{
+      attention_rules(),
+      control_rules(),
+      detection_rules(),
+      elementwise_rules(),
+      image_rules(),
+      index_rules(),
+      iterative_rules(),
+      language_rules(),
+      layer_rules(),
+      loss_rules(),
+      microsoft_attention_rules(),
+      microsoft_layer_rules(),
+      microsoft_low_bit_rules(),
+      microsoft_quantized_rules(),
+      packing_rules(),
+      quantization_rules(),
+      random_rules(),
+      recurrent_rules(),
+      sequence_rules(),
+      signal_rules(),
+      sliding_rules(),
+      tensor_rules(),
+  };
   return table;
 }
 
@@ -49,116 +64,21 @@ OpCounts unsupported(OpCounts counts) {
   return counts;
 }
 
-Literal read_constant(const TensorProto& tensor, ModelFile& file) {
-  return within(text("constant \"{}\"", tensor.name), [&] { return tensor.read(file); });
+template <class Body>
+auto in_constant(const TensorProto& tensor, const Body& body) {
+  return within(text("constant \"{}\"", tensor.name), body);
 }
 
-TensorSpec spec_of(const ValueInfoProto& info, std::string_view role) {
-  return within(text("{} \"{}\"", role, info.name), [&] {
-    check(info.is_tensor, "only tensors are supported, not sequences, maps or optionals");
-    return TensorSpec{std::string(info.name), info.type ? info.type->dtype() : DType::f32,
-                      info.shape.value_or(std::vector<Dimension>{})};
-  });
-}
-
-/// Every size that is only known at run time gets a name, which no other has unless the file says.
-std::vector<TensorSpec> input_specs(const GraphProto& graph) {
-  std::vector<TensorSpec> specs;
-  std::set<std::string_view> inputs;
-  std::set<std::string> taken;
-  for (const ValueInfoProto& input : graph.inputs) {
-    check(inputs.insert(input.name).second, "two inputs are called \"{}\"", input.name);
-    for (const Dimension& dim : specs.emplace_back(spec_of(input, "input")).shape) {
-      taken.insert(dim.name);
-    }
-  }
-  for (TensorSpec& spec : specs) {
-    for (size_t axis = 0; axis < spec.shape.size(); ++axis) {
-      auto& [size, name] = spec.shape[axis];
-      // Some exporters write "?" for every such size, and don't mean them to be equal.
-      if (size >= 0 || !(name.empty() || name == "?")) continue;
-      name = text("{}_{}", spec.name, axis);
-      while (!taken.insert(name).second) name += '_';
-    }
-  }
-  return specs;
-}
-
-void translate_inputs(const GraphProto& graph, Translation& translation) {
-  const std::vector<TensorSpec> specs = input_specs(graph);
-  for (size_t i = 0; i < specs.size(); ++i) {
-    const ValueInfoProto& input = graph.inputs[i];
-    if (!input.type || !input.shape) {
-      throw Error(text("input \"{}\" has no {}", input.name, input.type ? "shape" : "element type"),
-                  "declare its type and its axes; their sizes may be left open");
-    }
-    translation.define(input.name, translation.input(specs[i]));
-  }
-}
-
-/// A declared shape is only a hint, and is often wrong. A declared element type must hold.
-void translate_outputs(const GraphProto& graph, Translation& translation) {
-  check(!graph.outputs.empty(), "the model has no outputs");
-  for (const ValueInfoProto& output : graph.outputs) {
-    const DType declared = spec_of(output, "output").dtype;
-    const DType found = translation.lookup(output.name).declared;
-    check(!output.type || declared == found, "output \"{}\" is declared as {}, but comes out as {}",
-          output.name, declared, found);
-    translation.output(output.name, output.name);
-  }
-}
-
-}  // namespace
-
-void translate_graph(Translation& translation, ModelFile& file, const GraphProto& graph,
-                     int64_t opset) {
-  check(!graph.has_sparse_initializers, "sparse initializers are not supported");
-  for (const TensorProto& tensor : graph.initializers) {
-    translation.define(tensor.name, translation.graph().constant(read_constant(tensor, file)));
-  }
-  for (const NodeProto& node : graph.nodes) {
-    const bool is_nameless = node.name.empty() && !node.outputs.empty();
-    translation.in_op(node.type, is_nameless ? node.outputs.front() : node.name, [&] {
-      OpReader op(translation, file, node, opset);
-      op.finish(op_table().at(node.type)(op));
-    });
-  }
-}
-
-ImportedModel import_graph(ModelFile& file) {
-  const ModelProto model = read_model(file.message);
-  const GraphProto& graph = model.graph;
-  refuse_unsupported(unsupported(count_ops(graph)));
-  if (model.opset < kOldestOpset) {
-    throw Error(text("the model uses opset {}, but the oldest that is supported is {}", model.opset,
-                     kOldestOpset),
-                "upgrade it with onnx.version_converter");
-  }
-
-  Translation translation;
-  translate_inputs(graph, translation);
-  translate_graph(translation, file, graph, model.opset);
-  translate_outputs(graph, translation);
-  return {.graph = std::move(translation.graph()), .metadata = model.metadata};
-}
-
-ModelSummary summarize(ModelFile& file) {
-  const ModelProto model = read_model(file.message);
-  ModelSummary summary{.format = text("ONNX (opset {})", model.opset),
-                       .inputs = input_specs(model.graph),
-                       .metadata = model.metadata,
-                       .op_counts = count_ops(model.graph)};
-  summary.unsupported_op_counts = unsupported(summary.op_counts);
-  for (const ValueInfoProto& output : model.graph.outputs) {
-    summary.outputs.push_back(spec_of(output, "output"));
-  }
-
+/// Reads each one, and returns their sizes by the name of their type.
+std::map<std::string, int64_t> weigh_constants(const GraphProto& main, ModelFile& file) {
+  std::map<std::string, int64_t> bytes;
   const auto weigh = [&](const TensorProto& tensor) {
-    if (tensor.type.supported) read_constant(tensor, file);
-    int64_t& total = summary.weight_bytes[std::string(tensor.type.name())];
+    if (tensor.type.supported || tensor.type.packed_in)
+      in_constant(tensor, [&] { tensor.read(file); });
+    int64_t& total = bytes[std::string(tensor.type.name())];
     total = checked_add(total, tensor.type.byte_count(tensor.shape));
   };
-  for_each_graph(model.graph, [&](const GraphProto& graph) {
+  for_each_graph(main, [&](const GraphProto& graph) {
     for (const TensorProto& tensor : graph.initializers) weigh(tensor);
     for (const NodeProto& node : graph.nodes) {
       for (const auto& [name, attribute] : node.attributes) {
@@ -166,6 +86,179 @@ ModelSummary summarize(ModelFile& file) {
       }
     }
   });
+  return bytes;
+}
+
+struct OpenModel {
+  ModelFile file;
+  ModelProto proto;
+};
+
+ImportedModel translate(const std::shared_ptr<const OpenModel>& model, const Assumptions& assumed);
+
+class Deferred final : public DeferredModel {
+ public:
+  Deferred(std::shared_ptr<const OpenModel> model, Assumptions assumed, Undecided undecided)
+      : model_(std::move(model)), assumed_(std::move(assumed)), undecided_(std::move(undecided)) {
+    inputs = input_specs(model_->proto.graph, assumed_);
+    outputs = output_specs(model_->proto.graph);
+    std::vector<std::string> questions;
+    for (const auto& name : undecided_.ranks)
+      questions.push_back(text("the rank of input \"{}\"", name));
+    for (const auto& name : undecided_.elements)
+      questions.push_back(text("the elements of input \"{}\"", name));
+    if (!undecided_.formulas.empty()) questions.emplace_back("the sizes of its inputs");
+    question = joined(questions, " and ");
+  }
+
+  std::string key_of(std::span<const TensorView> views) const override {
+    const Assumptions found = answers(views);
+    std::string key;
+    for (const auto& [name, rank] : found.ranks) key += text("{} ", rank);
+    for (const auto& [formula, value] : found.formulas) key += text("{} ", value);
+    for (const auto& [name, literal] : found.elements) {
+      key += to_string(literal.view.shape);
+      key.append(static_cast<const char*>(literal.view.data),
+                 literal.view.element_count() * size_of(literal.view.dtype));
+    }
+    return key;
+  }
+
+  ImportedModel import_for(std::span<const TensorView> views) const override {
+    Assumptions all = assumed_;
+    Assumptions found = answers(views);
+    all.ranks.merge(found.ranks);
+    all.elements.merge(found.elements);
+    all.formulas.merge(found.formulas);
+    return translate(model_, all);
+  }
+
+ private:
+  /// It checks only what it relies on. The graph that results checks the rest.
+  Assumptions answers(std::span<const TensorView> views) const {
+    check(views.size() == inputs.size(), "the model takes {} inputs, but was given {}",
+          inputs.size(), views.size());
+    Assumptions found;
+    Bindings sizes;
+    for (size_t i = 0; i < views.size(); ++i) {
+      const TensorSpec& spec = inputs[i];
+      const TensorView& view = views[i];
+      if (undecided_.ranks.contains(spec.name)) found.ranks[spec.name] = view.rank();
+      if (!undecided_.ranks.empty()) continue;
+      check(view.rank() == spec.shape.size(),
+            "input \"{}\" has shape {}, but the model takes {} axes", spec.name, view.shape,
+            spec.shape.size());
+      for (size_t axis = 0; axis < view.rank(); ++axis) {
+        if (spec.shape[axis].size < 0) sizes.emplace(spec.shape[axis].name, view.shape[axis]);
+      }
+      if (undecided_.elements.contains(spec.name)) found.elements[spec.name] = copied(spec, view);
+    }
+    for (const Dim& formula : undecided_.formulas)
+      found.formulas[to_string(formula)] = formula.evaluate(sizes);
+    return found;
+  }
+
+  static Literal copied(const TensorSpec& spec, const TensorView& view) {
+    check(view.dtype == spec.dtype, "input \"{}\" has type {}, but the model takes {}", spec.name,
+          view.dtype, spec.dtype);
+    const int64_t count = view.element_count();
+    check(view.memory == Memory::host && (view.data || count == 0) &&
+              view.strides.size() == view.rank() && count <= Scope::kMaxDecidingElements,
+          "input \"{}\" decides the model's graph, so it must have at most {} elements, in the "
+          "host's memory",
+          spec.name, Scope::kMaxDecidingElements);
+    return Literal::of(Tensor::copy_of(view));
+  }
+
+  std::shared_ptr<const OpenModel> model_;
+  Assumptions assumed_;
+  Undecided undecided_;
+};
+
+ImportedModel translate(const std::shared_ptr<const OpenModel>& model, const Assumptions& assumed) {
+  const GraphProto& graph = model->proto.graph;
+  check(!graph.outputs.empty(), "the model has no outputs");
+  check_limit(assumed.count(), kMaxAssumptions, "things about the inputs that decide the graph");
+
+  ImportedModel result{.metadata = model->proto.metadata};
+  declare_traits(graph, result);
+  ModelFile file = model->file;  // Reading it maps more files, and other threads may be doing so.
+  Scope scope(file, model->proto.opset, assumed);
+  try {
+    translate_inputs(scope, graph);
+    translate_graph(scope, graph);
+    translate_outputs(scope, graph, result);
+    result.graph = std::move(scope.translation.graph());
+  } catch (const Undecided& undecided) {
+    result.deferred = std::make_shared<Deferred>(model, assumed, undecided);
+  }
+  return result;
+}
+
+}  // namespace
+
+void translate_graph(Scope& scope, const GraphProto& graph) {
+  const auto define = [&](const auto& tensor, const TensorProto& header) {
+    scope.define(header.name,
+                 in_constant(header,
+                             [&] {
+                               return Object(
+                                   constant_of(scope.translation.graph(), tensor, scope.file),
+                                   DataType(header.type));
+                             }),
+                 {});
+  };
+  for (const TensorProto& tensor : graph.initializers) define(tensor, tensor);
+  for (const SparseTensorProto& tensor : graph.sparse_initializers) define(tensor, tensor.values);
+  for (const NodeProto& node : graph.nodes) {
+    scope.count_op();
+    const bool is_nameless = node.name.empty() && !node.outputs.empty();
+    scope.translation.in_op(node.type, is_nameless ? node.outputs.front() : node.name, [&] {
+      OpReader op(scope, node);
+      op.finish(op_table().at(node.type)(op));
+    });
+  }
+}
+
+Objects translate_body(Scope& scope, const GraphProto& body, const Objects& inputs) {
+  check(body.inputs.size() == inputs.size(), "expected its graph to have {} inputs, but found {}",
+        inputs.size(), body.inputs.size());
+  scope.count_op();
+  Objects outputs;
+  scope.in_block([&] {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      scope.define(body.inputs[i].name, inputs[i], {Scope::Source::Kind::loop_input});
+    }
+    translate_graph(scope, body);
+    for (const ValueInfoProto& output : body.outputs) outputs.push_back(scope.lookup(output.name));
+  });
+  return outputs;
+}
+
+ImportedModel import_graph(ModelFile& file) {
+  const auto model = std::make_shared<OpenModel>(OpenModel{file, read_model(file.message)});
+  const ModelProto& proto = model->proto;
+  refuse_unsupported(unsupported(count_ops(proto.graph)));
+  if (proto.opset < kOldestOpset) {
+    throw Error(text("the model uses opset {}, but the oldest that is supported is {}", proto.opset,
+                     kOldestOpset),
+                "upgrade it with onnx.version_converter");
+  }
+  ImportedModel imported = translate(model, {});
+  // A model that is translated later must not find its weight files gone by then.
+  if (imported.deferred) weigh_constants(proto.graph, model->file);
+  return imported;
+}
+
+ModelSummary summarize(ModelFile& file) {
+  const ModelProto model = read_model(file.message);
+  ModelSummary summary{.format = text("ONNX (opset {})", model.opset),
+                       .inputs = input_specs(model.graph),
+                       .outputs = output_specs(model.graph),
+                       .metadata = model.metadata,
+                       .op_counts = count_ops(model.graph),
+                       .weight_bytes = weigh_constants(model.graph, file)};
+  summary.unsupported_op_counts = unsupported(summary.op_counts);
   return summary;
 }
 

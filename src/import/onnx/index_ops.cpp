@@ -18,25 +18,54 @@ Value import_gather_elements(OpReader& op) {
   return gather_at(x, along_axis(x, op.input(1), op.integer("axis", 0)));
 }
 
-Value import_gather_nd(OpReader& op) {
-  return gather_at(op.source(0).value, as_tuples(op.input(1), op.integer("batch_dims", 0)));
+/// Their length decides the rank.
+Value read_tuples(OpReader& op) {
+  const Value tuples = op.input(1);
+  const int64_t length = op.fixed(tuples.dim(-1));
+  Shape shape = tuples.shape();
+  shape.back() = length;
+  return reshape(tuples, shape);
 }
 
-Update read_reduction(OpReader& op) {
+Value import_gather_nd(OpReader& op) {
+  return gather_at(op.source(0).value, as_tuples(read_tuples(op), op.integer("batch_dims", 0)));
+}
+
+/// The mean is of the element that is there and of its updates. One of integers rounds down.
+Value scatter_mean(Value x, const Indices& indices, Value updates) {
+  const DType dtype = is_float(x.dtype()) || x.dtype() == DType::u64 ? x.dtype() : DType::i64;
+  const auto ones = [&](Value like) {
+    return broadcast_to(scalar(x.graph(), dtype, 1), like.shape());
+  };
+  const Value sums = scatter_at(cast(x, dtype), indices, cast(updates, dtype), Update::add);
+  const Value counts = scatter_at(ones(x), indices, ones(updates), Update::add);
+  return cast(apply(is_float(dtype) ? Fn::div : Fn::floor_div, sums, counts), x.dtype());
+}
+
+Value scatter_by(OpReader& op, Value x, const Indices& indices) {
   using enum Update;
-  return choose<Update>(
-      "reduction", op.string("reduction", "none"),
-      {{"none", replace}, {"add", add}, {"mul", mul}, {"min", min}, {"max", max}});
+  const auto update = choose<std::optional<Update>>("reduction", op.string("reduction", "none"),
+                                                    {{"none", replace},
+                                                     {"add", add},
+                                                     {"mul", mul},
+                                                     {"min", min},
+                                                     {"max", max},
+                                                     {"mean", std::nullopt}});
+  return update ? scatter_at(x, indices, op.input(2), *update)
+                : scatter_mean(x, indices, op.input(2));
 }
 
 Value import_scatter_elements(OpReader& op) {
   const Value x = op.input(0);
-  const Indices indices = along_axis(x, op.input(1), op.integer("axis", 0));
-  return scatter_at(x, indices, op.input(2), read_reduction(op));
+  return scatter_by(op, x, along_axis(x, op.input(1), op.integer("axis", 0)));
 }
 
+/// An empty tuple stands for the whole tensor.
 Value import_scatter_nd(OpReader& op) {
-  return scatter_at(op.input(0), as_tuples(op.input(1)), op.input(2), read_reduction(op));
+  const Value tuples = read_tuples(op);
+  if (tuples.dim(-1) != 0) return scatter_by(op, op.input(0), as_tuples(tuples));
+  const Value zeros = pad(tuples, -1, 0, 1, scalar_like(tuples, 0));
+  return squeeze(scatter_by(op, unsqueeze(op.input(0), {0}), as_tuples(zeros)), {0});
 }
 
 template <Value (*find)(Value, int64_t, KeepDims)>
@@ -65,7 +94,7 @@ Results import_top_k(OpReader& op) {
 }
 
 Value import_cum_sum(OpReader& op) {
-  const auto axis = within("axis", [&] { return op.translation().integers(op.input(1)); });
+  const auto axis = op.fixed_list("axis", 1);
   check_length("axis", axis.size(), 1);
   return cumsum(op.input(0), axis[0],
                 {.exclusive = op.flag("exclusive"), .reverse = op.flag("reverse")});

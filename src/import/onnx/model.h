@@ -1,7 +1,9 @@
 #pragma once
 
-// The structure of an ONNX file, under the names that onnx.proto uses. Strings point into the file.
+// The structure of an ONNX file, under the names that onnx.proto uses. Strings point into the file,
+// or into the `ModelProto`. Each call of a model's own function has been replaced by its body.
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,6 +16,15 @@ namespace pippin::importer::onnx {
 
 struct GraphProto;
 
+/// A tensor or a sequence of tensors, either of which may be optional.
+struct TypeProto {
+  bool is_supported = true;  ///< Rather than a map, a sparse tensor or a deeper nest.
+  bool is_sequence = false;
+  bool is_optional = false;
+  std::optional<ElementType> element;
+  std::optional<std::vector<Dimension>> shape;
+};
+
 /// Each getter throws if the attribute is of another type.
 class AttributeProto {
  public:
@@ -23,6 +34,8 @@ class AttributeProto {
   float real() const;
   std::string_view string() const;
   TensorProto tensor() const;
+  SparseTensorProto sparse_tensor() const;
+  TypeProto type() const;
   std::vector<int64_t> integers() const;
   std::vector<float> reals() const;
   std::vector<std::string_view> strings() const;
@@ -45,15 +58,13 @@ struct NodeProto {
 /// An input or an output of a graph.
 struct ValueInfoProto {
   std::string_view name;
-  bool is_tensor = true;  ///< Rather than a sequence, a map or an optional.
-  std::optional<ElementType> type;
-  std::optional<std::vector<Dimension>> shape;
+  TypeProto type;
 };
 
 struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
-  bool has_sparse_initializers = false;
+  std::vector<SparseTensorProto> sparse_initializers;
   /// Without those that have an initializer, which older files list as inputs too.
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
@@ -63,6 +74,7 @@ struct ModelProto {
   int64_t opset = 0;  ///< Of the default domain, or 0 if the model doesn't import that.
   GraphProto graph;
   Metadata metadata;
+  std::unique_ptr<std::deque<std::string>> local_names;  ///< Of the values within functions.
 };
 
 ModelProto read_model(const Message& message);

@@ -1,5 +1,7 @@
 #include "import/onnx/op_reader.h"
 
+#include "ops/views.h"
+
 namespace pippin::importer::onnx {
 
 bool OpReader::has_input(size_t index) {
@@ -13,7 +15,12 @@ bool OpReader::has_output(size_t index) const {
 
 const SourceValue& OpReader::source(size_t index) {
   check(has_input(index), "input {} is missing", index);
-  return translation_.lookup(node_.inputs[index]);
+  return scope_.lookup_tensor(node_.inputs[index]);
+}
+
+Object OpReader::object(size_t index) {
+  check(has_input(index), "input {} is missing", index);
+  return scope_.lookup(node_.inputs[index]);
 }
 
 std::vector<Value> OpReader::inputs() {
@@ -49,8 +56,14 @@ std::vector<int64_t> OpReader::integers(std::string_view name, std::vector<int64
   return has(name) ? attribute(name).integers() : std::move(fallback);
 }
 
-Value OpReader::tensor(std::string_view name) {
-  return graph().constant(attribute(name).tensor().read(file_));
+Result OpReader::tensor(std::string_view name) {
+  const TensorProto tensor = attribute(name).tensor();
+  return {constant_of(graph(), tensor, file()), DataType(tensor.type)};
+}
+
+DataType OpReader::data_type(std::string_view name, DataType fallback) {
+  const int64_t code = integer(name, 0);
+  return code == 0 ? fallback : DataType(element_type(code));
 }
 
 const GraphProto& OpReader::body(std::string_view name) {
@@ -61,20 +74,67 @@ const GraphProto& OpReader::body(std::string_view name) {
 }
 
 std::vector<Dim> OpReader::dims(std::string_view name, size_t index) {
-  if (!has(name)) return within(name, [&] { return translation_.dims(source(index).value); });
-  const std::vector<int64_t> numbers = attribute(name).integers();
-  return {numbers.begin(), numbers.end()};
+  if (has(name)) {
+    const std::vector<int64_t> numbers = attribute(name).integers();
+    return {numbers.begin(), numbers.end()};
+  }
+  return within(name, [&] {
+    const Value list = source(index).value;
+    if (static_extents(list.shape())) return translation().dims(list);
+    return translation().dims(reshape(list, {fixed(element_count(list.shape()))}));
+  });
 }
 
 std::vector<int64_t> OpReader::fixed_list(std::string_view name, size_t index) {
   if (has(name)) return attribute(name).integers();
-  return within(name, [&] { return translation_.integers(source(index).value); });
+  return within(name, [&] {
+    const Value list = source(index).value;
+    if (!translation().is_known(list)) {
+      demand(index);
+      return translation().integers(list);  // It throws.
+    }
+    std::vector<int64_t> numbers;
+    for (const Dim& formula : translation().dims(list)) numbers.push_back(fixed(formula));
+    return numbers;
+  });
 }
 
-DType OpReader::inherited_type(Value result) {
+std::vector<double> OpReader::fixed_reals(std::string_view name, size_t index) {
+  if (has(name)) {
+    const std::vector<float> reals = attribute(name).reals();
+    return {reals.begin(), reals.end()};
+  }
+  return within(name, [&] {
+    const Value list = input(index);
+    if (!translation().is_known(list)) demand(index);
+    const int64_t count = fixed(element_count(list.shape()));
+    check(count <= Scope::kMaxDecidingElements, "expected a short list, but found {}", list.type());
+    std::vector<double> reals;
+    for (int64_t i = 0; i < count; ++i) {
+      reals.push_back(translation().number(narrow(reshape(list, {count}), 0, i, 1)));
+    }
+    return reals;
+  });
+}
+
+int64_t OpReader::fixed(const Dim& size) const {
+  if (const auto value = scope_.value_of(size)) return *value;
+  scope_.demand(size);
+  throw Error("a size must be known before a run, but depends on the elements of an input",
+              "export the model with fixed sizes");
+}
+
+Results OpReader::give(Objects outputs) {
+  outputs_ = std::move(outputs);
+  return {};
+}
+
+/// An op that takes a small type, and doesn't say what becomes of it, only moves its elements.
+DataType OpReader::inherited_type(Value result) {
+  if (has_input(0) && type_of(0).small && type_of(0).dtype == result.dtype()) return type_of(0);
   if (result.dtype() != DType::f32) return result.dtype();
   for (size_t index = 0; index < node_.inputs.size(); ++index) {
-    if (has_input(index) && is_float(source(index).declared)) return source(index).declared;
+    if (has_input(index) && is_float(type_of(index).dtype)) return type_of(index).dtype;
   }
   return DType::f32;
 }
@@ -89,13 +149,18 @@ void OpReader::finish(const Results& results) {
   for (const auto& [name, graph] : node_.bodies) {
     check(read_.contains(name), "the attribute {} is not supported", name);
   }
+  const auto object_of = [&](const Result& result) {
+    return Object(result.value, result.declared ? *result.declared : inherited_type(result.value));
+  };
+  using enum Scope::Source::Kind;
+  const bool reads_only_shapes = node_.type == "Shape" || node_.type == "Size";
   for (size_t index = 0; index < output_count(); ++index) {
     if (!has_output(index)) continue;
-    check(index < results.size(), "output {} (\"{}\") is not supported", index,
-          node_.outputs[index]);
-    const auto& [value, declared] = results[index];
-    translation_.define(node_.outputs[index],
-                        {value, declared ? *declared : inherited_type(value)});
+    check(index < std::max(results.size(), outputs_.size()), "output {} (\"{}\") is not supported",
+          index, node_.outputs[index]);
+    scope_.define(node_.outputs[index],
+                  results.empty() ? outputs_[index] : object_of(results[index]),
+                  {reads_only_shapes ? shape_op : op, first_read_});
   }
 }
 

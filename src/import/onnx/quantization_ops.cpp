@@ -52,45 +52,53 @@ class Granularity {
   int64_t block_;
 };
 
-DType read_type(OpReader& op, std::string_view name, DType fallback) {
-  const int64_t code = op.integer(name, 0);
-  return code == 0 ? fallback : element_type(code).dtype();
-}
-
 /// `zero_point` is in f32, or null. The cast saturates.
 Value to_codes(Value ratio, Value zero_point, DType dtype) {
   const Value steps = apply(Fn::round, ratio);
   return cast(zero_point ? steps + zero_point : steps, dtype);
 }
 
-Value import_quantize_linear(OpReader& op) {
-  op.ignore({"saturate"});  // It concerns only the 8-bit floats.
+Value to_small_codes(Value ratio, Value zero_point, const SmallType& type, Rounding rounding) {
+  if (is_float(type.held_in))
+    return cast_to_small(zero_point ? ratio + zero_point : ratio, type, rounding);
+  return clamp(to_codes(ratio, zero_point, type.held_in), type.lowest(), type.highest());
+}
+
+Results import_quantize_linear(OpReader& op) {
+  const Rounding rounding{op.flag("saturate", true)};
   const Granularity granularity(op);
-  const Value zero_point = op.optional_input(2);
-  const DType dtype = read_type(op, "output_dtype", zero_point ? zero_point.dtype() : DType::u8);
-  check(is_integer(dtype), "expected to quantise to integers, but found {}", dtype);
-  const DType precision = read_type(op, "precision", op.source(1).declared);
+  const Value zero_point = op.has_input(2) ? granularity.spread(op.input(2)) : Value();
+  const DataType type = op.data_type("output_dtype", zero_point ? op.type_of(2) : DType::u8);
+  check(type.small || is_integer(type.dtype), "expected to quantise to integers, but found {}",
+        type.dtype);
+  const DType precision = op.data_type("precision", op.type_of(1)).dtype;
   check(precision != DType::f64, "a precision of f64 is not supported");
 
   // The quotient's own rounding can decide a step, so it is a cast and not a mark.
   const auto rounded = [&](Value x) {
     return is_narrow(precision) ? widen(cast(x, precision)) : x;
   };
-  const Value ratio = cast(op.input(0), DType::f32) / granularity.spread(op.input(1));
-  return to_codes(rounded(ratio), zero_point ? granularity.spread(zero_point) : Value(), dtype);
+  const Value ratio = rounded(cast(op.input(0), DType::f32) / granularity.spread(op.input(1)));
+  return {{type.small ? to_small_codes(ratio, zero_point, *type.small, rounding)
+                      : to_codes(ratio, zero_point, type.dtype),
+           type}};
 }
 
-/// Constant bytes stay compressed, for the kernel that uses them to expand.
+/// One of a small type is packed behind a `Dequantize`, which has no scale.
+bool is_stored(Value x) {
+  return x.as<Constant>() || (x.as<Dequantize>() && !x.as<Dequantize>()->has_scale);
+}
+
+/// Constant codes stay compressed, for the kernel that uses them to expand.
 Value from_codes(const Granularity& granularity, Value x, Value scale, Value zero_point,
                  DType dtype) {
-  check(is_integer(x.dtype()), "expected integers, but found {}", x.type());
   check(!zero_point || zero_point.dtype() == x.dtype(),
         "the zero point is not of the input's type");
 
   const bool is_constant =
-      x.as<Constant>() && scale.as<Constant>() && (!zero_point || zero_point.as<Constant>());
-  if (is_constant && size_of(x.dtype()) == 1 && dtype == scale.dtype() && dtype != DType::bf16 &&
-      granularity.has_equal_blocks()) {
+      is_stored(x) && is_stored(scale) && (!zero_point || is_stored(zero_point));
+  if (is_constant && Compressed::of(x).bits <= 8 && dtype == scale.dtype() &&
+      dtype != DType::bf16 && granularity.has_equal_blocks()) {
     Compressed tensor = Compressed::of(x);
     tensor.scale = granularity.in_blocks(scale);
     if (zero_point) {
@@ -105,7 +113,10 @@ Value from_codes(const Granularity& granularity, Value x, Value scale, Value zer
 
 Results import_dequantize_linear(OpReader& op) {
   const auto [scale, scale_type] = op.source(1);
-  const DType dtype = read_type(op, "output_dtype", scale_type);
+  const DType dtype = op.data_type("output_dtype", scale_type).dtype;
+  const DataType codes = op.type_of(0);
+  check(codes.small || is_integer(codes.dtype), "expected integers, but found {}",
+        op.input(0).type());
   return {
       {from_codes(Granularity(op), op.source(0).value, scale, op.optional_input(2), dtype), dtype}};
 }
@@ -200,6 +211,7 @@ Value quantize_linear(Value x, Value scale, Value zero_point, DType dtype) {
 }
 
 Value dequantize_linear(Value codes, Value scale, Value zero_point, int64_t axis) {
+  check(is_integer(codes.dtype()), "expected integers, but found {}", codes.type());
   return from_codes({codes, axis}, codes, widen(scale), zero_point, DType::f32);
 }
 

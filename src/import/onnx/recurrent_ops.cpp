@@ -2,11 +2,10 @@
 
 #include "import/activations.h"
 #include "import/arranging.h"
-#include "import/onnx/op_reader.h"
+#include "import/onnx/cells.h"
 #include "ops/axes.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
-#include "ops/recurrent.h"
 
 namespace pippin::importer::onnx {
 namespace {
@@ -30,33 +29,6 @@ std::vector<Pass> read_passes(OpReader& op) {
                                    {{"forward", {{0, 1, false}}},
                                     {"reverse", {{0, 1, true}}},
                                     {"bidirectional", {{0, 2, false}, {1, 2, true}}}});
-}
-
-Recurrent with_activations(OpReader& op, Recurrent cell, const Pass& pass) {
-  // Of the activations that there are, only HardSigmoid takes parameters.
-  for (const auto& [name, usual] :
-       {std::pair{"activation_alpha", 0.2F}, {"activation_beta", 0.5F}}) {
-    for (const float value : op.has(name) ? op.attribute(name).reals() : std::vector<float>{}) {
-      check(value == usual, "an {} other than {} is not supported", name, usual);
-    }
-  }
-  if (!op.has("activations")) return cell;
-  std::vector<Activation*> roles{&cell.candidate};
-  if (cell.cell != Cell::rnn) roles.insert(roles.begin(), &cell.gate);
-  if (cell.cell == Cell::lstm) roles.push_back(&cell.output);
-  const std::vector<std::string_view> names = op.attribute("activations").strings();
-  // RNN's default names two, even for one direction.
-  if (cell.cell != Cell::rnn || names.size() != 2) {
-    check_length("activations", names.size(), roles.size() * pass.count);
-  }
-  for (size_t i = 0; i < roles.size(); ++i) {
-    *roles[i] = choose<Activation>("an activation", names[pass.index * roles.size() + i],
-                                   {{"Sigmoid", Activation::sigmoid},
-                                    {"Tanh", Activation::tanh},
-                                    {"Relu", Activation::relu},
-                                    {"HardSigmoid", Activation::hard_sigmoid}});
-  }
-  return cell;
 }
 
 RecurrentWeights read_weights(OpReader& op, const Recurrent& cell, const Pass& pass) {
@@ -101,7 +73,7 @@ std::vector<Value> run_pass(OpReader& op, const Recurrent& cell, const Pass& pas
     return lengths ? reverse_sequences(sequences, lengths, 1, 0) : slice(sequences, 0, {}, {}, -1);
   };
   const std::vector<Value> histories =
-      recurrent(with_activations(op, cell, pass), directed(x), weights, state);
+      run_cell(op, cell, pass.index, pass.count, directed(x), weights, state);
 
   std::vector<Value> results{directed(narrow(histories[0], 0, 1, steps))};
   if (lengths) {
@@ -143,7 +115,6 @@ Results import_gru(OpReader& op) {
 
 /// ONNX stores the gates as input, output, forget and candidate.
 Results import_lstm(OpReader& op) {
-  check(!op.flag("input_forget"), "input_forget is not supported");
   return import_layer(op, {.cell = Cell::lstm, .places = {0, 2, 1, 3}});
 }
 

@@ -65,8 +65,7 @@ Value import_conv_transpose(OpReader& op) {
     check_length("output_shape", stated.size(), axes);
     for (size_t a = 0; a < axes; ++a) {
       const Dim size = is_stated ? stated[a] : x.shape()[a + 2] * sliding.strides[a];
-      const Dim total = max(sizes[a] - size, 0);
-      check(total.is_constant(), "output_shape needs an input of fixed spatial sizes");
+      const Dim total = op.fixed(max(sizes[a] - size, 0));
       sliding.before[a] = floor_div(padding == Padding::same_upper ? total : total + 1, 2);
       sizes[a] = size;
     }
@@ -124,8 +123,34 @@ Value import_max_unpool(OpReader& op) {
   return reshape(scatter_at(zeros, {op.input(1)}, x, Update::replace, Negative::refused), shape);
 }
 
+/// Adds each element of each window to the pixel that it came from.
+Value import_col2im(OpReader& op) {
+  const Value x = op.input(0);
+  check(x.rank() == 3, "expected [batch, channels · taps, windows], but found {}", x.type());
+  const Shape image = op.translation().sizes(op.input(1));
+  const Extents window = op.fixed_list("block_shape", 2);
+  Shape padded{x.dim(0), floor_div(x.dim(1), element_count(window))};
+  padded.insert(padded.end(), image.begin(), image.end());
+  const Value zero = scalar_like(x, 0);
+  const auto [strides, dilations, before, after] =
+      read_sliding(op, broadcast_to(zero, padded), shape_of(window), Padding::given);
+  for (size_t a = 0; a < image.size(); ++a) padded[a + 2] = before[a] + image[a] + after[a];
+
+  const Shape plane(padded.begin() + 2, padded.end());
+  Value places = reshape(iota(op.graph(), element_count(plane)), plane);
+  for (int a = 0; a < std::ssize(image); ++a)
+    places = op.graph().add(Windows{a, window[a], strides[a], dilations[a]}, {places});
+  places = transpose(reshape(places, {x.dim(2), element_count(window)}));
+  const Value zeros = broadcast_to(zero, {padded[0], padded[1], element_count(plane)});
+  const Value columns = reshape(x, {padded[0], padded[1], places.dim(0), places.dim(1)});
+  Value y = reshape(scatter(zeros, places, columns, 2, Update::add), padded);
+  for (int a = 0; a < std::ssize(image); ++a) y = narrow(y, a + 2, before[a], image[a]);
+  return y;
+}
+
 constexpr Rule kRules[] = {
     {"AveragePool", [](OpReader& op) { return average_pool(op, op.input(0)); }},
+    {"Col2Im", import_col2im},
     {"Conv", import_conv},
     {"ConvTranspose", import_conv_transpose},
     {"LpPool", import_lp_pool},

@@ -21,13 +21,34 @@ enum TensorField : uint8_t {
 };
 
 constexpr auto kElementTypes = std::to_array<ElementType>({
-    {1, DType::f32},     {2, DType::u8},        {3, DType::i8},    {4, DType::u16},
-    {5, DType::i16},     {6, DType::i32},       {7, DType::i64},   {8, "string", 0},
-    {9, DType::boolean}, {10, DType::f16},      {11, DType::f64},  {12, DType::u32},
-    {13, DType::u64},    {14, "c64", 64},       {15, "c128", 128}, {16, DType::bf16},
-    {17, "f8e4m3fn", 8}, {18, "f8e4m3fnuz", 8}, {19, "f8e5m2", 8}, {20, "f8e5m2fnuz", 8},
-    {21, "u4", 4},       {22, "i4", 4},         {23, "f4e2m1", 4}, {24, "f8e8m0", 8},
-    {25, "u2", 2},       {26, "i2", 2},         {27, "f6e2m3", 6}, {28, "f6e3m2", 6},
+    {1, DType::f32},
+    {2, DType::u8},
+    {3, DType::i8},
+    {4, DType::u16},
+    {5, DType::i16},
+    {6, DType::i32},
+    {7, DType::i64},
+    {8, "string", 0},
+    {9, DType::boolean},
+    {10, DType::f16},
+    {11, DType::f64},
+    {12, DType::u32},
+    {13, DType::u64},
+    {14, "c64", 64},
+    {15, "c128", 128},
+    {16, DType::bf16},
+    {17, "f8e4m3fn", 8, DType::u8},
+    {18, "f8e4m3fnuz", 8, DType::u8},
+    {19, "f8e5m2", 8, DType::u8},
+    {20, "f8e5m2fnuz", 8, DType::u8},
+    {21, "u4", 4, DType::u8},
+    {22, "i4", 4, DType::i8},
+    {23, "f4e2m1", 4, DType::u8},
+    {24, "f8e8m0", 8, DType::u8},
+    {25, "u2", 2, DType::u8},
+    {26, "i2", 2, DType::i8},
+    {27, "f6e2m3", 6, DType::u8},
+    {28, "f6e3m2", 6, DType::u8},
 });
 
 TensorField field_for(DType dtype) {
@@ -77,13 +98,17 @@ TensorProto::TensorProto(const Message& message)
 
 Literal TensorProto::read(ModelFile& file) const {
   constexpr int64_t kExternal = 1;
-  const DType dtype = type.dtype();
   if (message.integer(kDataLocation) == kExternal) {
     const auto [storage, bytes] = external_data(*this, file.weights);
-    return literal_at(storage, bytes, dtype, shape);
+    return literal_at(storage, bytes, type, shape);
   }
-  if (message.has(kRawData)) return literal_at(file.storage, message.bytes(kRawData), dtype, shape);
-  return literal_in_field(file.storage, message, field_for(dtype), dtype, shape);
+  if (message.has(kRawData)) return literal_at(file.storage, message.bytes(kRawData), type, shape);
+  if (type.packed_in) {
+    check(8 % type.other_bits == 0, "{} is supported only as raw data", type.name());
+    return literal_in_field(file.storage, message, kInt32Data, *type.packed_in,
+                            {type.byte_count(shape)});
+  }
+  return literal_in_field(file.storage, message, field_for(type.dtype()), type.dtype(), shape);
 }
 
 }  // namespace pippin::importer::onnx

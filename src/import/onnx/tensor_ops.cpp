@@ -17,18 +17,23 @@ Value list_constant(OpReader& op, DType dtype, const std::vector<T>& values) {
   return op.graph().constant(tensor_of(dtype, {std::ssize(values)}, values));
 }
 
-Value import_constant(OpReader& op) {
-  if (op.has("value")) return op.tensor("value");
-  if (op.has("value_float")) return scalar(op.graph(), DType::f32, op.real("value_float", 0));
-  if (op.has("value_int")) return dim_value(op.graph(), op.integer("value_int", 0));
-  if (op.has("value_ints")) return list_constant(op, DType::i64, op.integers("value_ints", {}));
-  check(op.has("value_floats"), "expected a dense tensor of numbers, not strings or a sparse one");
-  return list_constant(op, DType::f32, op.attribute("value_floats").reals());
+Results import_constant(OpReader& op) {
+  if (op.has("value")) return {op.tensor("value")};
+  if (op.has("value_float")) return {scalar(op.graph(), DType::f32, op.real("value_float", 0))};
+  if (op.has("value_int")) return {dim_value(op.graph(), op.integer("value_int", 0))};
+  if (op.has("value_ints")) return {list_constant(op, DType::i64, op.integers("value_ints", {}))};
+  if (op.has("sparse_value")) {
+    const SparseTensorProto sparse = op.attribute("sparse_value").sparse_tensor();
+    return {{constant_of(op.graph(), sparse, op.file()), DataType(sparse.values.type)}};
+  }
+  check(op.has("value_floats"), "expected numbers, not strings");
+  return {list_constant(op, DType::f32, op.attribute("value_floats").reals())};
 }
 
-Value import_constant_of_shape(OpReader& op) {
-  const Value fill = op.has("value") ? op.tensor("value") : scalar(op.graph(), DType::f32, 0);
-  return broadcast_to(reshape(fill, {}), op.dims("shape", 0));
+Results import_constant_of_shape(OpReader& op) {
+  const Result fill = op.has("value") ? op.tensor("value") : scalar(op.graph(), DType::f32, 0);
+  return {{broadcast_to(reshape(fill.value, {}), op.dims("shape", 0)),
+           fill.declared.value_or(DType::f32)}};
 }
 
 Value import_range(OpReader& op) {
@@ -85,10 +90,20 @@ Value import_expand(OpReader& op) {
   return broadcast_to(x, Typing(op.graph(), operands).broadcast(x.shape(), target.shape()));
 }
 
+/// One that a run gives may be the lowest i64, which a formula could not negate.
+std::vector<Dim> read_bounds(OpReader& op, std::string_view name, size_t index) {
+  constexpr int64_t kFar = int64_t{1} << 48;
+  std::vector<Dim> bounds = op.dims(name, index);
+  for (Dim& bound : bounds) {
+    if (bound.as_symbol()) bound = max(bound, -kFar);
+  }
+  return bounds;
+}
+
 Value import_slice(OpReader& op) {
   Value x = op.input(0);
-  const std::vector<Dim> starts = op.dims("starts", 1);
-  const std::vector<Dim> ends = op.dims("ends", 2);
+  const std::vector<Dim> starts = read_bounds(op, "starts", 1);
+  const std::vector<Dim> ends = read_bounds(op, "ends", 2);
   AxisList axes(starts.size());
   std::iota(axes.begin(), axes.end(), 0);
   if (op.has_list("axes", 3)) axes = op.fixed_list("axes", 3);
@@ -140,7 +155,26 @@ Value import_pad(OpReader& op) {
   const std::vector<Dim> pads = op.dims("pads", 1);
   check_length("pads", pads.size(), 2 * sorted_axes(x, axes).size());
   for (size_t i = 0; i < axes.size(); ++i) {
-    x = extend(x, axes[i], pads[i], pads[axes.size() + i], border, fill);
+    const Dim& after = pads[axes.size() + i];
+    // It is the same size, in a far shorter formula if the pads' signs are unknown.
+    Shape shape = x.shape();
+    shape[x.axis(axes[i])] = pads[i] + x.dim(axes[i]) + after;
+    x = reshape(extend(x, axes[i], pads[i], after, border, fill), shape);
+  }
+  return x;
+}
+
+/// An odd element is cropped or added at the end.
+Value import_center_crop_pad(OpReader& op) {
+  Value x = op.input(0);
+  const AxisList axes = op.integers("axes", axes_from(0, x));
+  const Shape sizes = op.translation().sizes(op.input(1));
+  check_length("shape", sizes.size(), sorted_axes(x, axes).size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim kept = min(sizes[i], x.dim(axes[i]));
+    const Dim before = floor_div(sizes[i] - kept, 2);
+    x = narrow(x, axes[i], floor_div(x.dim(axes[i]) - kept, 2), kept);
+    x = pad(x, axes[i], before, sizes[i] - kept - before, scalar_like(x, 0));
   }
   return x;
 }
@@ -164,6 +198,7 @@ Value move_blocks(OpReader& op) {
 }
 
 constexpr Rule kRules[] = {
+    {"CenterCropPad", import_center_crop_pad},
     {"Concat", [](OpReader& op) { return concat(op.inputs(), op.attribute("axis").integer()); }},
     {"Constant", import_constant},
     {"ConstantOfShape", import_constant_of_shape},
@@ -171,7 +206,6 @@ constexpr Rule kRules[] = {
     {"Expand", import_expand},
     {"Flatten", [](OpReader& op) { return flatten(op.input(0), op.integer("axis", 1)); }},
     {"Gather", import_gather},
-    {"Identity", [](OpReader& op) { return op.source(0).value; }},
     {"Pad", import_pad},
     {"Range", import_range},
     {"Reshape", import_reshape},

@@ -1,0 +1,45 @@
+#include "runtime/variants.h"
+
+#include <algorithm>
+
+namespace pippin {
+namespace {
+
+/// Each holds an arena. Their packed weights are shared.
+constexpr size_t kMaxVariants = 16;
+
+}  // namespace
+
+/// It is held only to look at the list. In the child of a fork its holder may not exist, and then
+/// runs do without the list.
+std::unique_lock<std::timed_mutex> Variants::lock() const {
+  return {mutex_, std::chrono::milliseconds(100)};
+}
+
+std::shared_ptr<const Executable> Variants::suited_to(std::span<const TensorView> inputs) const {
+  const std::string key = model_->key_of(inputs);
+  if (const auto held = lock()) {
+    if (const auto found = std::ranges::find(recent_, key, &Entry::key); found != recent_.end()) {
+      recent_.splice(recent_.begin(), recent_, found);
+      return found->executable;
+    }
+  }
+  const auto variant =
+      std::make_shared<const Executable>("", model_->import_for(inputs), targets_, options_);
+  if (!std::ranges::equal(variant->outputs, model_->outputs, {}, &TensorSpec::name,
+                          &TensorSpec::name)) {
+    throw Error("an output is a sequence or an optional, but is not declared as one",
+                "declare the types of the outputs");
+  }
+  if (const auto held = lock()) {
+    recent_.push_front({key, variant});
+    if (recent_.size() > kMaxVariants) recent_.pop_back();
+  }
+  return variant;
+}
+
+void Variants::clear() const {
+  if (const auto held = lock()) recent_.clear();
+}
+
+}  // namespace pippin
