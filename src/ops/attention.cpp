@@ -29,7 +29,10 @@ Type Attention::infer(const Typing& in) const {
 
 Value Attention::decompose(std::span<const Value> in) const {
   const Value scores = matmul(in[0], transpose(in[1])) * scale;
-  return matmul(softmax(in.size() == 4 ? scores + in[3] : scores, -1), in[2]);
+  const Value weights = softmax(in.size() == 4 ? scores + in[3] : scores, -1);
+  if (!clears_nans) return matmul(weights, in[2]);
+  return matmul(select(apply(Fn::equal, weights, weights), weights, scalar_like(weights, 0)),
+                in[2]);
 }
 
 Type Rope::infer(const Typing& in) const {

@@ -12,8 +12,10 @@ struct Attention {
   static constexpr Arity kArity{3, 4};
 
   double scale = 1;
+  /// A row whose softmax is NaN gives zeros instead, as in PyTorch.
+  bool clears_nans = false;
 
-  Attributes attributes() { return {{"scale", &scale}}; }
+  Attributes attributes() { return {{"scale", &scale}, {"clears_nans", &clears_nans}}; }
   Type infer(const Typing& in) const;
   Value decompose(std::span<const Value> in) const;
 };

@@ -142,10 +142,21 @@ Value raise_partial_rope(Value value) {
   return rope(x, head.operand(1), head.operand(2), op->width);
 }
 
+/// The x of select(x ≠ x, 0, x).
+Value with_nans_cleared(Value value) {
+  if (!value.as<Select>() || scalar_of(value.operand(1)) != 0.0) return {};
+  const Value x = value.operand(2);
+  const Value test = argument_of(Fn::logical_not, value.operand(0));
+  const bool matches =
+      argument_of(Fn::equal, test) == x && test.operand(1) == x && x.shape() == value.shape();
+  return matches ? x : Value();
+}
+
 /// softmax(scale · q kᵀ + bias) v, with the scale on any of q, kᵀ and their product.
 Value raise_attention(Value value) {
   if (!value.as<MatMul>()) return {};
-  const Value weights = value.operand(0);
+  const Value cleared = with_nans_cleared(value.operand(0));
+  const Value weights = cleared ? cleared : value.operand(0);
   if (!weights.as<Softmax>() || weights.as<Softmax>()->axis != weights.rank() - 1) return {};
 
   const auto attend = [&](Value scaled, Value bias) -> Value {
@@ -154,8 +165,11 @@ Value raise_attention(Value value) {
     if (scaled.dim(-2) != weights.dim(-2) || scaled.dim(-1) != weights.dim(-1)) return {};
     const WithScalar q = strip_scale(scores.x.operand(0));
     const WithScalar k = strip_scale(scores.x.operand(1));
-    return attention(q.x, transpose(k.x), value.operand(1), bias,
-                     scores.scalar * q.scalar * k.scalar);
+    std::vector operands{q.x, transpose(k.x), value.operand(1)};
+    if (bias) operands.push_back(bias);
+    return value.graph().add(
+        Attention{scores.scalar * q.scalar * k.scalar, static_cast<bool>(cleared)},
+        std::move(operands));
   };
   const Value unbiased = attend(weights.operand(0), {});
   return unbiased ? unbiased : either_order(Fn::add, weights.operand(0), attend);

@@ -196,13 +196,13 @@ TEST(PoolKernel, MatchesTheReferenceInEitherLayout) {
   }
 }
 
-Graph attention_graph(const std::vector<Shape>& shapes) {
+Graph attention_graph(const std::vector<Shape>& shapes, bool clears_nans = false) {
   Graph graph;
   std::vector<Value> operands;
   for (const Shape& shape : shapes) {
     operands.push_back(graph.input(text("x{}", operands.size()), {f32, shape}));
   }
-  graph.output("y", graph.add(Attention{0.6}, operands));
+  graph.output("y", graph.add(Attention{0.6, clears_nans}, operands));
   return graph;
 }
 
@@ -239,6 +239,17 @@ TEST(AttentionKernel, SurvivesMaskedBlocksAndGivesNaNForAMaskedRow) {
   const Tensors expected = run_reference(graph, inputs);
   EXPECT_TRUE(std::isfinite(expected[0].data<float>()[5]));
   EXPECT_TRUE(std::isnan(expected[0].data<float>()[6]));
+  expect_on_cpu(graph, inputs, expected, kMean);
+}
+
+TEST(AttentionKernel, ClearsTheRowsWhoseSoftmaxIsNaNOnRequest) {
+  const Graph graph = attention_graph({{4, 8}, {2, 8}, {2, 1}, {4, 2}}, true);
+  const Tensors inputs = random_inputs(graph);
+  std::ranges::copy(std::array<double, 8>{0, -kInf, -kInf, -kInf, kInf, 0, 0, NAN},
+                    inputs[3].data<float>());
+  const Tensors expected = run_reference(graph, inputs);
+  EXPECT_THAT(std::span(expected[0].data<float>(), 4),
+              testing::ElementsAre(inputs[2].data<float>()[0], 0, 0, 0));
   expect_on_cpu(graph, inputs, expected, kMean);
 }
 

@@ -163,6 +163,19 @@ TEST(Raise, FindsAttention) {
        {spelled(0)}});
 }
 
+TEST(Raise, FindsAttentionThatClearsItsNaNs) {
+  const auto spelled = [](double filling) {
+    return number("c", filling) +
+           "%p = matmul(%x, %x); %w = softmax(%p, axis=1); %e = equal(%w, %w);"
+           "%n = logical_not(%e); %z = select(%n, %c, %w); %y = matmul(%z, %x)";
+  };
+  expect_rewrites(raise_composites, kSquare,
+                  {{spelled(0),
+                    "%t = transpose(%x, order=[1, 0]);"
+                    "%y = attention(%x, %t, %x, clears_nans=true)"},
+                   {spelled(1)}});
+}
+
 TEST(Expand, DecomposesOnlyWhatIsNotSupported) {
   const auto without_softmax = [](Graph graph) {
     return expand(std::move(graph), [](Value node) { return node->op.name() != "softmax"; });

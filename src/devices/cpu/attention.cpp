@@ -65,7 +65,7 @@ struct AttentionKernel {
   int64_t keys;
   int64_t key_size;
   int64_t value_size;
-  float scale;
+  Attention op;
   Matrices q;
   Matrices k;
   Matrices v;
@@ -188,7 +188,7 @@ struct AttentionKernel {
          .pitch = score_pitch,
          .rows = band.size(),
          .columns = block.size(),
-         .scale = scale,
+         .scale = static_cast<float>(op.scale),
          .bias = bias ? bias->at(frame, head, first_query + band.begin, block.begin) : Block{},
          .is_first = block.begin == 0,
          .peaks = peaks.in(scratch) + band.begin,
@@ -209,6 +209,11 @@ struct AttentionKernel {
     const Block sums{results.in(scratch), value_pitch, 1};
     const Block to = out.at(frame, head, own_queries.begin);
     const Block divisors{totals.in(scratch), 1, 0};
+    for (int64_t row = 0; op.clears_nans && row < own_queries.size(); ++row) {
+      float& total = totals.in(scratch)[row];
+      if (std::isnan(total)) std::fill_n(results.in(scratch) + row * value_pitch, value_size, 0.0F);
+      if (!(total > 0)) total = 1;
+    }
     kernels.apply(Fn::div, DType::f32)(
         {to.step == 1 ? to : sums, {sums, divisors}, own_queries.size(), value_size});
     if (to.step != 1) copy_block(kernels, DType::f32, sums, to, own_queries.size(), value_size);
@@ -248,7 +253,7 @@ void bind_attention(const Binding& binding) {
       keys,
       key_size,
       value_size,
-      static_cast<float>(node.as<Attention>()->scale),
+      *node.as<Attention>(),
       {q, heads, queries, key_size},
       {k, heads, keys, key_size},
       {v, heads, keys, value_size},

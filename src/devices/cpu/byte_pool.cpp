@@ -26,9 +26,10 @@ struct BytePool {
       const Windows::Run run = windows.run(*task);
       std::memset(peaks, in.dtype == DType::i8 ? INT8_MIN : 0, run.pixels.size() * channels);
       std::byte* image = frame.at(in) + run.line[0] * in.strides()[0];
-      windows.for_each_line(run.line, [&](const Extents& position, const Extents&) {
-        fold(image + offset_of(position, line_strides), run.pixels, peaks);
-      });
+      for_each_line(windows.outer_axes(), trailing(run.line, 1),
+                    [&](const Extents& position, const Extents&) {
+                      fold(image + offset_of(position, line_strides), run.pixels, peaks);
+                    });
       const int64_t pitch = out.strides()[last];
       std::byte* to = frame.at(out) + offset_of(run.line, out.strides()) + run.pixels.begin * pitch;
       copy_block(kernels, in.dtype, {peaks, channels, 1}, {to, pitch, out.strides().back()},

@@ -43,7 +43,6 @@ bool SlidingLayer::claim(Binder& binder, Value value,
                          const std::function<double(bool)>& cycles) const {
   if (element_count(result) == 0 || input.byte_count() == 0) return false;
   const auto is_faster = [&](bool is_planar, bool is_channels_last) {
-    return force[0] == '1' && cycles(is_planar) < INFINITY;
     return cycles(is_planar) < channels_last_cycles(*this, is_channels_last);
   };
   // Where there is a choice, many channels go last, as the next layer would want them.

@@ -7,6 +7,7 @@
 #include "devices/cpu/sparse.h"
 #include "devices/cpu/sparse_source.h"
 #include "devices/cpu/winograd.h"
+#include "devices/cpu/word_packing.h"
 #include "ops/matmul.h"
 #include "ops/sliding.h"
 
@@ -40,9 +41,9 @@ double reading_cost(const Packing& packing, double bytes) {
 double dense_cost(const Machine& machine, Value product, const SparseSource& source, double rows) {
   constexpr double kExpanding = 40;
   if (source.mask) return kExpanding + 4 * rows;
-  const double speedup = prefers_winograd(product)              ? 2.5
-                         : machine.precision == Precision::bf16 ? 2
-                                                                : 1;
+  const double speedup = prefers_winograd(product)                       ? 2.5
+                         : float_arithmetic(machine) == Arithmetic::bf16 ? 2
+                                                                         : 1;
   const auto bytes = static_cast<double>(64 * size_of(source.packing.dtype));
   return std::max(4 * rows / speedup, reading_cost(source.packing, bytes));
 }

@@ -74,7 +74,7 @@ constexpr std::string_view kText = R"(
     EACH(i, 16) total += left[i][y + r];
     EACH(c, 4) {
       const Index row = first_row + y + r, column = first_column + x + c;
-      const f32 mean = sums[r][c] / total;
+      const f32 mean = $mean;
       if (row < p.queries && column < p.width) $y = $result;
     }
   }
@@ -90,11 +90,14 @@ std::string body(Value node) {
     const Value value = node.operand(operand);
     return converted(value.dtype(), DType::f32, element(value, place, row, column));
   };
+  const Attention& op = *op_of<Attention>(node);
   return fill(kText, {{"q", load(0, 0, "row", "column")},
                       {"k", load(1, 1, "key", "column")},
                       {"v", load(2, 2, "key", "column")},
                       {"y", element(node, 3, "row", "column")},
-                      {"scale", number(DType::f32, op_of<Attention>(node)->scale)},
+                      {"scale", number(DType::f32, op.scale)},
+                      {"mean", op.clears_nans ? "total > 0 ? sums[r][c] / total : 0"
+                                              : "sums[r][c] / total"},
                       {"bias", node->operands.size() == 4 ? " + " + load(3, 4, "row", "key") : ""},
                       {"result", converted(DType::f32, node.dtype(), "mean")}});
 }
@@ -157,7 +160,8 @@ void bind_attention(ScriptWriter& writer, Value node, Entry entry) {
   const int64_t depth = places[1].shape().back();
   const int64_t flops =
       checked_mul(checked_mul(2 * space.count() * queries, keys), depth + shape.back());
-  const std::shared_ptr routine = plan(writer, places, space, op_of<Attention>(node)->scale);
+  const Attention& op = *op_of<Attention>(node);
+  const std::shared_ptr routine = op.clears_nans ? nullptr : plan(writer, places, space, op.scale);
   if (!routine) return launch(writer, places, entry, flops);
   writer.settle({routine->contest(), places,
                  [&](ScriptWriter& to, auto on) { to.call(routine, on, flops); },
