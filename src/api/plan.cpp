@@ -1,6 +1,7 @@
 // A plan is read off the compiled program, so it tells of the kernels that will really run.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "runtime/executable.h"
@@ -61,6 +62,7 @@ class Reporter {
         if (subprograms.empty() || node->origins.empty()) continue;
         Facts& facts = ops_[node->origins[0].get()];
         facts.kernel = node->op.name();
+        facts.dearest = HUGE_VAL;  // A cast of its results is not what names it.
         facts.reason = "the host steers control flow";
       }
     }

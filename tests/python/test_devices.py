@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 
 import numpy as np
+import onnx.parser
 import pippin
 import pytest
 
@@ -23,7 +24,12 @@ def test_a_plan_has_a_row_for_each_op_with_costs_that_sum_to_one(cli, digits):
         assert (row["preferred"], row["supported"], row["estimated_cost"]) == (None, [], None)
     assert sum(row["estimated_cost"] or 0 for row in rows) == pytest.approx(1)
     convs = [row for row in rows if row["operator"] == "conv"]
-    assert {(row["preferred"], row["kernel"]) for row in convs} == {("cpu", "conv")}
+    assert [row["preferred"] for row in convs] == ["cpu"] * 3
+    profile = cli.json("profile", digits, "--devices", "cpu", "--runs", 1)
+    ran = {op["name"]: op["kernel"] for op in profile["ops"]}
+    for row in convs:
+        # That form of conv is chosen only once the layouts are known.
+        assert row["kernel"] == ran[row["name"]].replace("planar", "conv")
 
     in_python = pippin.load(digits, devices="cpu").plan().placement
     for ours, theirs in zip(in_python, rows, strict=True):
@@ -49,6 +55,19 @@ def test_the_plan_says_when_there_is_no_neural_accelerator(cli, layer):
     assert f"note: {note}" in cli("plan", layer, "--devices", "CPU_AND_NE")
     assert pippin.load(layer, devices="CPU_AND_NE").plan().notes == [note]
     assert pippin.load(layer, devices="CPU_ONLY").plan().notes == []
+
+
+def test_a_loop_goes_by_its_own_name_though_its_results_are_cast():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (int64 n, float16[2] x) => (float16[2] y) {
+            y = Loop(n, "", x) <body = b (int64 i, bool c, float16[2] v)
+                                     => (bool more, float16[2] w) {
+                more = Identity(c)
+                w = Mul(v, v)
+            }>
+        }""")
+    plan = pippin.load(model.SerializeToString(), devices="cpu").plan()
+    assert [row.kernel for row in plan.placement if row.operator == "Loop"] == ["while"]
 
 
 def test_a_pin_moves_an_op(cli, layer):
