@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "ops/control.h"
+#include "ops/fft.h"
 
 namespace pippin {
 namespace {
@@ -19,6 +20,12 @@ constexpr const char* kNoRoom = "too little memory";
 
 std::string duration(double seconds) {
   return seconds < 1e-3 ? text("{:.3g} us", seconds * 1e6) : text("{:.4g} ms", seconds * 1e3);
+}
+
+/// Whether its decomposition takes time and memory in the square of a size that only a call gives.
+/// Typical sizes would hide that.
+bool is_quadratic_in_parts(Value node) {
+  return node.as<Fft>() && !node.as<Fft>()->length.is_constant();
 }
 
 /// The memory of a device, in which the weights are one allocation and the arena is another.
@@ -48,6 +55,9 @@ class Planner {
     for (size_t device = 0; device < count_; ++device) {
       costs_.emplace_back(targets, device, graph, precision);
       find_obstacles(device);
+    }
+    for (Task& task : tasks_) {
+      if (is_quadratic_in_parts(task.node)) keep_whole(task);
     }
   }
 
@@ -152,6 +162,16 @@ class Planner {
         obstacle = kNoRoom;
       }
     }
+  }
+
+  /// Closes the devices that would decompose it, unless that leaves none.
+  void keep_whole(Task& task) const {
+    Task whole = task;
+    for (size_t device = 0; device < count_; ++device) {
+      if (!task.may_use(device) || targets_.devices[device]->supports(task.node)) continue;
+      whole.obstacles[device] = "its cost there grows with the square of an open size";
+    }
+    if (whole.choices() > 0) task = std::move(whole);
   }
 
   /// Closes a device from the task on at which it would be full. Returns whether one would.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "devices/gpu/retype.h"
+#include "ops/fft.h"
 #include "ops/ops.h"
 #include "ops/ordering.h"
 #include "ops/recurrent.h"
@@ -126,6 +127,23 @@ TEST_F(Planner, ACompositeGoesWhereAllOfItsPartsCan) {
   EXPECT_EQ(devices_for(chain("mts")), "fff");
   lack("exp");
   EXPECT_EQ(devices_for(chain("mts")), "ffc");
+}
+
+TEST_F(Planner, ATransformOfAnOpenLengthGoesWhereItHasAKernel) {
+  const auto device_for = [&](const Dim& length) {
+    Graph graph;
+    const Value x = graph.input("x", {DType::f32, {64, length, 2}});
+    graph.set_origins({std::make_shared<SourceOp>(SourceOp{"dft", "spectrum"})});
+    graph.output("y", graph.add(Fft{Fft::Kind::forward, length}, {x}));
+    return targets.devices[partition(graph, targets, Precision::f32).home]->name();
+  };
+  const Dim open = Dim::symbol("n");
+  EXPECT_EQ(device_for(open), "fast");
+  lack("fft");
+  EXPECT_EQ(device_for(128), "fast");
+  EXPECT_EQ(device_for(open), "cpu");
+  targets.pins = {{"dft", "fast"}};
+  EXPECT_EQ(device_for(open), "fast");
 }
 
 TEST_F(Planner, WeightsStayWithinADevicesMemory) {
