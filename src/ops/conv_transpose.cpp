@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ops/axes.h"
 #include "ops/elementwise.h"
@@ -37,21 +38,22 @@ Value swap_channels(Value weights, int64_t groups) {
 
 class TransposedConv {
  public:
-  TransposedConv(const Conv& forward, const Extents& window, Shape sizes, Value bias)
+  TransposedConv(const Conv& forward, const Extents& window, Shape sizes, Value bias, bool is_thin)
       : sliding_(forward.sliding),
         groups_(forward.groups),
         window_(window),
         sizes_(std::move(sizes)),
-        bias_(bias) {}
+        bias_(bias),
+        channel_axis_(is_thin && 2 * window.size() + 3 <= kMaxRank ? 1 : -1) {}
 
-  /// One convolution for each phase, on a view of the weights. Each writes its own pixels of a
-  /// channels-last result.
+  /// One convolution for each phase, on a view of the weights. Each writes its own pixels of the
+  /// result.
   Value by_phases(Value x, Value weights) const {
     const Value blocks = phases_from(0, x, weights, {.strides = ones()});
     Shape shape{x.dim(0)};
     for (int a = 0; a < axes(); ++a) shape.push_back(steps(a) * sliding_.strides[a]);
-    shape.push_back(blocks.dim(-1));
-    Value y = move_axis(reshape(blocks, shape), -1, 1);
+    shape.insert(channel_axis_ == 1 ? shape.begin() + 1 : shape.end(), weights.dim(1) * groups_);
+    Value y = move_axis(reshape(blocks, shape), channel_axis_, 1);
     for (int a = 0; a < axes(); ++a) y = narrow(y, a + 2, 0, sizes_[a]);
     return y;
   }
@@ -98,17 +100,17 @@ class TransposedConv {
   Value biased(Value y) const { return bias_ ? y + bias_ : y; }
 
   /// All the phases along axis `a` and later ones, of the one phase along earlier axes that the
-  /// other arguments describe. The result is [batch, (steps, phases)..., channels].
+  /// other arguments describe. The result is [batch, (steps, phases)...], with the channels.
   Value phases_from(int a, Value x, Value weights, const Sliding& chosen) const {
     if (a == axes()) {
       const Value y = biased(conv(x, swap_channels(weights, groups_), {chosen, groups_}));
-      return reshape(move_axis(y, 1, -1), block_shape(a, x, weights));
+      return reshape(move_axis(y, 1, channel_axis_), block_shape(a, x, weights));
     }
     std::vector<Value> phases;
     for (int64_t p = 0; p < sliding_.strides[a]; ++p) {
       phases.push_back(phase(a, checked_add(p, sliding_.before[a].value()), x, weights, chosen));
     }
-    return concat(phases, 2 * a + 2);
+    return concat(phases, 2 * a + (channel_axis_ == 1 ? 3 : 2));
   }
 
   /// The phase that starts at position `start` of the uncropped result.
@@ -122,7 +124,8 @@ class TransposedConv {
     int64_t tap = window_[a] - 1;
     while (tap >= lowest && !lands(tap)) --tap;
     if (tap < lowest) {
-      const Value nothing = bias_ ? reshape(bias_, {-1}) : scalar_like(x, 0);
+      const Value nothing = bias_ ? reshape(bias_, with_channels(Shape(2 * axes() + 1, 1), weights))
+                                  : scalar_like(x, 0);
       return broadcast_to(nothing, block_shape(a + 1, x, weights));
     }
     weights = slice(weights, a + 2, tap, {}, -period);
@@ -143,7 +146,13 @@ class TransposedConv {
     for (int a = 0; a < axes(); ++a) {
       shape.insert(shape.end(), {steps(a), a < from ? 1 : sliding_.strides[a]});
     }
+    return with_channels(std::move(shape), weights);
+  }
+
+  Shape with_channels(Shape shape, Value weights) const {
     shape.push_back(weights.dim(1) * groups_);
+    // A 1 takes their place, since a concat along the last axis is computed, not written in place.
+    if (channel_axis_ == 1) shape.insert(shape.begin() + 1, std::exchange(shape.back(), 1));
     return shape;
   }
 
@@ -178,7 +187,8 @@ class TransposedConv {
   int64_t groups_;
   Extents window_;
   Shape sizes_;
-  Value bias_;  // It broadcasts along axis 1.
+  Value bias_;        // It broadcasts along axis 1.
+  int channel_axis_;  // In the memory of `by_phases`: where the convolutions write fastest.
 };
 
 }  // namespace
@@ -215,9 +225,9 @@ Value conv_transpose(Value x, Value weights, Value bias, const Conv& forward, co
     bias = within("the bias", [&] { return reshape(bias, shape); });
   }
 
-  const TransposedConv op(forward, window, sizes, bias);
-  const int64_t phases = element_count(sliding.strides);
   const bool is_thin = weights.dim(1).upper_bound() < kFewestChannels;
+  const TransposedConv op(forward, window, sizes, bias, is_thin);
+  const int64_t phases = element_count(sliding.strides);
   if (phases > (is_thin ? 1 : kMostSeparatePhases) && op.has_even_phases()) {
     return op.at_once(x, weights);
   }

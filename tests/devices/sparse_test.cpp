@@ -86,7 +86,8 @@ TEST(SparseWeights, TakeEpiloguesPairsAndBatches) {
     Graph graph;
     const Value x = input(graph, {2, Dim::symbol("n"), 128});
     const auto layer = [&](const Extents& shape) {
-      return matmul(x, random_weights(graph, random, shape));
+      const Tensor weights = pruned(random, f32, shape, kScattered);
+      return matmul(x, rows == 1 ? masked(graph, weights) : graph.constant(weights));
     };
     const Value biased = layer({2, 128, 80}) + input(graph, {80});
     graph.output("clamped", apply(Fn::max, biased, scalar(graph, f32, 0)));

@@ -1,7 +1,9 @@
-// Depthwise conv, alone and in a bottleneck, and the planar kernels, against the reference device.
+// Depthwise conv, alone and in a bottleneck, and the planar and blocked kernels, against the
+// reference.
 
 #include "ops/ops.h"
 #include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -97,6 +99,42 @@ TEST(PlanarKernel, PoolsLikeTheReference) {
     expect_like_reference(graph, {3e-6});
   }
   EXPECT_GE(planar, 15);
+}
+
+TEST(BlockedKernel, SlidesLikeTheReference) {
+  Random random(4);
+  int blocked = 0;
+  for (int turn = 0; turn < 48; ++turn) {
+    const GpuSample sample(turn, 24);
+    const int rank = 1 + turn % 3;
+    const int64_t channels = random.between(16, 40);
+    Shape input{random.between(1, 2), channels};
+    Extents window;
+    Sliding sliding;
+    for (int a = 0; a < rank; ++a) {
+      window.push_back(random.between(rank == 1 ? 5 : 2, rank == 3 ? 3 : 7));
+      sliding.strides.push_back(random.between(1, 3));
+      sliding.dilations.push_back(random.between(1, 2));
+      sliding.before.emplace_back(random.between(0, turn % 4 == 0 ? 9 : 1));
+      sliding.after.emplace_back(random.between(0, turn % 4 == 0 ? 9 : 1));
+      input.emplace_back(2 * window.back() + random.between(0, a == 0 ? 60 / rank : 3));
+    }
+    SCOPED_TRACE(text("turn {}: {} by {}", turn, input, window));
+
+    Graph graph;
+    const Value x = graph.input("x", {DType::f32, input});
+    if (turn % 4 == 0) {
+      Extents shape{channels, 1};
+      for (const int64_t size : window) shape.push_back(size);
+      const Value y = conv(x, random_constant(graph, random, shape), {sliding, channels});
+      graph.output("y", relu(y + graph.input("residual", y.type())));
+    } else {
+      graph.output("y", pool(x, {static_cast<Pool::Kind>(turn % 4 - 1), window, sliding}));
+    }
+    blocked += steps_of(graph) == std::vector<std::string>{"blocked"};
+    expect_like_reference(graph, {1e-5});
+  }
+  EXPECT_GE(blocked, 36);
 }
 
 Bindings images(int64_t n, int64_t h, int64_t w) { return {{"n", n}, {"h", h}, {"w", w}}; }

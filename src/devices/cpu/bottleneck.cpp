@@ -101,9 +101,7 @@ class Bottleneck {
     return ring_.in(scratch) + line % ring_lines_ * input_.shape()[3] * expand_->pitch();
   }
   /// The lines of the input under so many of the result.
-  int64_t reach(int64_t lines) const {
-    return (lines - 1) * down_.step + (down_.window - 1) * down_.dilation + 1;
-  }
+  int64_t reach(int64_t lines) const { return extent_of(down_, lines); }
 
   /// Brings the ring up to date for these lines of the result. Returns the new `expanded`.
   int64_t expand(const Frame& frame, std::byte* scratch, int64_t image, Range lines,

@@ -1,6 +1,7 @@
 #include "devices/cpu/kernel_list.h"
 
 #include "devices/cpu/append.h"
+#include "devices/cpu/blocked.h"
 #include "devices/cpu/bottleneck.h"
 #include "devices/cpu/byte_pool.h"
 #include "devices/cpu/compressed_view.h"
@@ -68,9 +69,14 @@ bool alone(const Machine&, const Fusion& fusion) {
   return fusion.alone && kTest(fusion.alone);
 }
 
-template <bool (*kFirst)(const Binding&), void (*kSecond)(const Binding&)>
+/// Binds the first of these forms that accepts the layouts. The last accepts any.
+template <auto kFirst, auto... kRest>
 void either(const Binding& binding) {
-  if (!kFirst(binding)) kSecond(binding);
+  if constexpr (sizeof...(kRest) == 0) {
+    kFirst(binding);
+  } else if (!kFirst(binding)) {
+    either<kRest...>(binding);
+  }
 }
 
 constexpr auto kKernels = std::to_array<Kernel>({
@@ -80,14 +86,15 @@ constexpr auto kKernels = std::to_array<Kernel>({
      bind_bottleneck, plan_bottleneck},
     {"sparse", prefers_sparse, bind_sparse, plan_sparse},
     {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, /*is_roomy=*/true},
-    {"depthwise", anchored<is_depthwise>, either<bind_planar_conv, bind_depthwise>, plan_depthwise},
+    {"depthwise", anchored<is_depthwise>,
+     either<bind_planar_conv, bind_blocked_depthwise, bind_depthwise>, plan_depthwise},
     {"conv", anchored<is_a<Conv>>, either<bind_planar_conv, bind_conv>, plan_product},
     {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
     {"attention", alone<is_a<Attention>>, bind_attention},
     {"pool_int8", alone<is_byte_pool>, bind_byte_pool},
-    {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_pool>},
+    {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_blocked_pool, bind_pool>},
     {"moments", alone<is_a<Moments>>, bind_moments},
     {"resample", alone<is_a<Resample>>, bind_resample},
     {"fft", alone<is_a<Fft>>, bind_fft},

@@ -45,8 +45,10 @@ bool SlidingLayer::claim(Binder& binder, Value value,
   const auto is_faster = [&](bool is_planar, bool is_channels_last) {
     return cycles(is_planar) < channels_last_cycles(*this, is_channels_last);
   };
-  // Where there is a choice, many channels go last, as the next layer would want them.
-  const bool stays_planar = result[1] < kMaxLanes && is_faster(true, true);
+  // Where there is a choice, channels go last, as the next layer would want them, unless a task
+  // would transpose only part of a vector of them.
+  const bool is_thin = (is_channelwise ? result[1] : outputs()) < kMaxLanes;
+  const bool stays_planar = is_thin && is_faster(true, true);
   const Place place = binder.place_result(
       value, stays_planar ? all_axes(value.rank()) : channels_last(value.rank()));
   return is_faster(place.strides().back() == 1, place.strides()[1] == 1);

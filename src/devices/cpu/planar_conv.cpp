@@ -62,7 +62,8 @@ struct PlanarConv {
   Axes order;  // Of the epilogue. Its last two axes are the rows and the columns of one run of it.
   TileProgram epilogue;
 
-  Extents tasks{layer.result[0], layer.groups, planes.band_count(), chunks_of(layer)};
+  // Threads share out bands before groups, whose channels may lie in the same cache lines.
+  Extents tasks{layer.result[0], planes.band_count(), layer.groups, chunks_of(layer)};
   Extents row_strides = dense_strides(leading(permuted(layer.result, order), -1));
   ScratchPlan plan{};
   ScratchPlan::Array<float> staged = plan.add<float>(planes.staged_floats());
@@ -76,8 +77,8 @@ struct PlanarConv {
     while (const auto task = own.next()) {
       const Extents index = index_of(*task, tasks);
       const int64_t image = index[0];
-      const int64_t group = index[1];
-      const Range band = planes.band(index[2]);
+      const int64_t group = index[2];
+      const Range band = planes.band(index[1]);
       const int64_t output = index[3] * kMaxLanes;
       if (std::exchange(staged_block, *task - index[3]) != *task - index[3]) {
         planes.stage(kernels, frame, image, group * layer.inputs(), band, staged.in(scratch));

@@ -13,20 +13,6 @@ constexpr int64_t kTaskFloats = 3072;
 
 WindowAxis unmoving(int64_t size) { return {size, 1, 1, 1, 0, 0}; }
 
-int64_t extent_of(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.step + (axis.window - 1) * axis.dilation + 1;
-}
-
-/// How many taps count towards each output along an axis.
-std::vector<float> divisors_along(const WindowAxis& axis, int64_t outputs, Pool::Kind kind) {
-  std::vector<float> counts(kind == Pool::Kind::max ? 0 : outputs);
-  for (int64_t i = 0; i < std::ssize(counts); ++i) {
-    counts[i] =
-        static_cast<float>(Windows::taps(axis, i, kind == Pool::Kind::padded_average).size());
-  }
-  return counts;
-}
-
 /// A *sheet* is a matrix of the last two axes. A task is the same block of a few sheets.
 struct PlanarPool {
   const KernelSet& kernels;
@@ -54,8 +40,8 @@ struct PlanarPool {
   int64_t bands = ceil_div(height, round_up(ceil_div(floats, pitch), pitch > floats / 4 ? 1 : 8));
   int64_t band_rows = ceil_div(height, bands);
   int64_t stack = std::max<int64_t>(floats / (band_rows * pitch), 1);  // Sheets in a task.
-  std::vector<float> line_counts = divisors_along(down, height, kind);
-  std::vector<float> column_counts = divisors_along(across, width, kind);
+  std::vector<float> line_counts = pool_divisors(kind, {&down, 1}, {height});
+  std::vector<float> column_counts = pool_divisors(kind, {&across, 1}, {width});
 
   ScratchPlan plan{};
   ScratchPlan::Array<WindowLine> lines = plan.add<WindowLine>(most_lines({axes.data(), rank - 2}));

@@ -41,6 +41,20 @@ Windows::Run Windows::run(int64_t index) const {
   return {index_of(line, lines_), {first, end}, {line * width_ + first, line * width_ + end}};
 }
 
+std::vector<float> pool_divisors(Pool::Kind kind, std::span<const WindowAxis> axes,
+                                 const Extents& outputs) {
+  std::vector<float> divisors;
+  if (kind == Pool::Kind::max) return divisors;
+  for_each_index(outputs, [&](const Extents& output) {
+    float& count = divisors.emplace_back(1);
+    for (size_t a = 0; a < axes.size(); ++a) {
+      count *= static_cast<float>(
+          Windows::taps(axes[a], output[a], kind == Pool::Kind::padded_average).size());
+    }
+  });
+  return divisors;
+}
+
 int64_t most_lines(std::span<const WindowAxis> axes) {
   int64_t lines = 1;
   for (const WindowAxis& axis : axes) lines *= std::min(axis.window, axis.size);

@@ -49,6 +49,15 @@ class Windows {
   int64_t runs_in_line_;
 };
 
+/// The length of input, with its padding, that lies under so many outputs.
+inline int64_t extent_of(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.step + (axis.window - 1) * axis.dilation + 1;
+}
+
+/// How many taps count towards each output of an average, in row-major order. Empty for a maximum.
+std::vector<float> pool_divisors(Pool::Kind kind, std::span<const WindowAxis> axes,
+                                 const Extents& outputs);
+
 /// How many places of the input a window over these axes can cover.
 int64_t most_lines(std::span<const WindowAxis> axes);
 
