@@ -30,13 +30,17 @@ from pippin import onnx_backend
 # Their expected values are NumPy's own random draws, which no runtime is asked to match.
 RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
 
-# Pippin fails these on purpose.
+# Their expected values are at fault, so a device may miss them. The tests have other witnesses.
 DISPUTED = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts what ceil mode adds as padding, though ONNX's other cases and ONNX Runtime don't"
     ),
     "test_attention_4d_causal_fp16_expanded": (
         "it expects NumPy's rounding of each step in f16, which is further from the exact result"
+    ),
+    **dict.fromkeys(
+        ["test_dft_inverse", "test_dft_inverse_opset19"],
+        "it expects NumPy's rounding error in f32, where the exact result is 0",
     ),
 }
 VERDICTS = ("passed", "refused", "random", "disputed", "wrong")

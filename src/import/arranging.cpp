@@ -83,16 +83,15 @@ Value extend(Value x, int64_t axis, const Dim& before, const Dim& after, Border 
              Value fill) {
   const Dim lead = max(before, 0);
   const Dim trail = max(after, 0);
-  const auto cropped = [&](Value y) {
-    return narrow(y, axis, lead - before, y.dim(axis) + min(before, 0) + min(after, 0));
-  };
+  // With pads whose signs are unknown, no other formula for it is nearly as short.
+  const Dim extended = before + x.dim(axis) + after;
   // Cropping last lets it reach into the padding at the other end.
-  if (border == Border::constant) return cropped(pad(x, axis, lead, trail, reshape(fill, {})));
-  x = cropped(x);
+  if (border == Border::constant)
+    return narrow(pad(x, axis, lead, trail, reshape(fill, {})), axis, lead - before, extended);
+  x = narrow(x, axis, lead - before, x.dim(axis) + min(before, 0) + min(after, 0));
   if (lead == 0 && trail == 0) return x;
-  const Dim& size = x.dim(axis);
-  const Value at = iota(x.graph(), lead + size + trail) - dim_value(x.graph(), lead);
-  return gather(x, source_positions(at, size, border), axis);
+  const Value at = iota(x.graph(), extended) - dim_value(x.graph(), lead);
+  return gather(x, source_positions(at, x.dim(axis), border), axis);
 }
 
 Value depth_to_space(Value x, int64_t block, BlockOrder order) {

@@ -48,12 +48,17 @@ struct Transformer {
     return radix > 1 ? by_factors(z, radix, length.value() / radix) : by_convolution(z);
   }
 
-  /// The roots of unity. Whole turns come off while the count is still exact.
+  /// The roots of unity. Each angle is folded to within a quarter turn of zero while it is still a
+  /// count, so the parts that should be 0 or 1 are exactly that.
   Factor roots(Value steps, const Dim& steps_in_a_turn) const {
-    const Value period = dim_value(graph, steps_in_a_turn);
-    const Value turns = cast(apply(Fn::mod, steps, period), dtype) / cast(period, dtype);
-    const Value angles = unsqueeze(turns * (sign * 2 * std::numbers::pi), {-1});
-    return {apply(Fn::cos, angles), apply(Fn::sin, angles)};
+    const Value right_angle = dim_value(graph, steps_in_a_turn);  // In quarters of a step.
+    const auto cosine = [&](Value quarters) {
+      const Value to_half_turn = apply(Fn::mod, quarters, right_angle * 4) - right_angle * 2;
+      const Value folded = apply(Fn::abs, to_half_turn) - right_angle;
+      const Value share = cast(folded, dtype) / cast(right_angle, dtype);
+      return unsqueeze(apply(Fn::sin, share * (std::numbers::pi / 2)), {-1});
+    };
+    return {cosine(steps * 4), cosine(steps * 4 + right_angle * 3) * sign};
   }
 
   Value products(const Dim& rows, const Dim& columns) const {

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "passes/log_sums.h"
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -17,23 +18,6 @@ Value raise_softmax(Value value) {
   const auto peak = match_reduce(Reduction::max, shifted.operand(1));
   if (!sum || !peak || sum->x != powers || peak->x != x) return {};
   return sum->axes == peak->axes && sum->axes.size() == 1 ? softmax(x, sum->axes[0]) : Value();
-}
-
-/// log(sum(exp(x - max(x)))), the heart of a log-softmax. The peak's own 1 is kept out of the sum,
-/// so that a log-probability near zero keeps its digits.
-Value refine_log_sum(Value value) {
-  const auto sum = match_reduce(Reduction::sum, argument_of(Fn::log, value));
-  const Value shifted = sum ? argument_of(Fn::exp, sum->x) : Value();
-  const Value x = argument_of(Fn::sub, shifted);
-  const auto peak = x ? match_reduce(Reduction::max, shifted.operand(1)) : std::nullopt;
-  if (!peak || peak->x != x || peak->axes != sum->axes) return {};
-  const auto total = [&](Value terms) {
-    return x.graph().add(Reduce{Reduction::sum, sum->axes}, {terms});
-  };
-  const Value zero = scalar_like(x, 0);
-  const Value is_peak = apply(Fn::equal, shifted, zero);
-  return apply(Fn::log1p,
-               total(select(is_peak, zero, sum->x)) + (total(cast(is_peak, x.dtype())) - 1));
 }
 
 /// The v of rsqrt(v) or 1 / sqrt(v).

@@ -9,6 +9,7 @@
 #include <map>
 
 #include "ops/control.h"
+#include "passes/log_sums.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -37,6 +38,7 @@ Graph prepared(const Graph& source, CompileOptions options) {
   const bool rounds_each_op = options.precision == Precision::declared;
   Graph graph =
       rounds_each_op ? rewrite(source, [](Value) { return Value(); }) : drop_marks(source);
+  if (options.optimise && !rounds_each_op) graph = rewrite(graph, refine_log_sum);
   if (options.optimise) graph = precompute_weights(simplify(raise_quantized(graph)));
   if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
   return graph;

@@ -186,6 +186,14 @@ def test_unusual_cells(op, attributes):
 BOXES = floats([0, 0.4, 1, 4.5, 3], [1, 2, 2, 2, 2], [1, -3, -1, 9, 2.5], [0, 30, 30, 40, 40])
 
 
+@pytest.mark.parametrize("length", [1, 2, 7, 8, 34])
+def test_the_whole_spectrum_of_a_real_signal(length):
+    x = random(3, length, 1)
+    for shapes, device in itertools.product([None, {"x": [3, "n", 1]}], DEVICES):
+        (y,) = run(one_op("DFT", [x], shapes=shapes), {"x": x}, devices=device)
+        np.testing.assert_allclose(y.view(np.complex64), np.fft.fft(x, axis=1), atol=1e-5)
+
+
 def test_max_roi_pool():
     check("MaxRoiPool", X, BOXES, pooled_shape=[2, 3], spatial_scale=0.75)
 

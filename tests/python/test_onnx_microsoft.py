@@ -253,7 +253,7 @@ def test_ops_on_codes(dtype):
     y, fine = coded(dtype=dtype, scale=0.0413)[1:], coded(dtype=dtype, scale=0.0113)[1:]
     window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 0]}
     check_codes("QLinearAdd", [*x, *other, *y])
-    check_codes("QLinearMul", [*x[:2], None, *other, y[0]])
+    check_codes("QLinearMul", [*x, *other, *y])
     check_codes("QLinearSigmoid", [*x, *fine])
     check_codes("QLinearLeakyRelu", [*x, *y], alpha=0.3)
     check_codes("QLinearConcat", [*y, *x, *coded(2, 3, 7, 8, dtype=dtype)], fed=[2], axis=1)
@@ -264,6 +264,15 @@ def test_ops_on_codes(dtype):
     for last in 0, 1:
         check_codes("QLinearGlobalAveragePool", [*x, *fine], channels_last=last)
         check_codes("QLinearAveragePool", [*x, *y], channels_last=last, **window)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_zero_point_that_is_left_out_is_zero(dtype):
+    """ONNX Runtime's schema allows this, but its type inference doesn't."""
+    x, other, scale = coded(6, 8, dtype=dtype)[:2], coded(8, dtype=dtype), np.float32(0.0413)
+    (expected,) = run_onnxruntime(*build("QLinearMul", [*x, dtype(0), *other, scale, dtype(0)]))
+    (actual,) = run(*build("QLinearMul", [*x, None, *other, scale]))
+    assert_matches(actual, expected)
 
 
 def test_gemm_on_codes():

@@ -1,5 +1,6 @@
 """ONNX's own node tests, all of them, through `pippin.onnx_backend`."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -11,7 +12,15 @@ from onnx import numpy_helper
 from pippin import onnx_backend
 
 from conformance import onnx_nodes
-from onnx_builder import assert_matches, floats, make_model, node, run_onnxruntime, supported_ops
+from onnx_builder import (
+    DEVICES,
+    assert_matches,
+    floats,
+    make_model,
+    node,
+    run_onnxruntime,
+    supported_ops,
+)
 
 CASES = onnx_nodes.all_cases()
 OPS = supported_ops()
@@ -47,7 +56,9 @@ def test_nine_in_ten_pass_and_more_than_on_onnxruntime(outcomes):
 
 
 def test_the_disputed_cases_have_other_witnesses():
-    pool, attention = (next(c for c in CASES if c.name == name) for name in onnx_nodes.DISPUTED)
+    pool, attention, *transforms = (
+        next(c for c in CASES if c.name == name) for name in onnx_nodes.DISPUTED
+    )
     (x,), _ = pool.data_sets[0]
     assert_matches(
         onnx_backend.run_model(pool.model, x)[0], run_onnxruntime(pool.model, {"x": x})[0]
@@ -59,6 +70,12 @@ def test_the_disputed_cases_have_other_witnesses():
     exact = weights / weights.sum(3, keepdims=True) @ v
     (y,) = onnx_backend.run_model(attention.model, inputs)
     assert abs(y / exact - 1).max() < abs(expected / exact - 1).max()
+
+    for case, device in itertools.product(transforms, DEVICES):
+        (x, *rest), _ = case.data_sets[0]
+        exact = np.fft.ifft(x.astype(float).view(complex), axis=1)
+        (y,) = onnx_backend.run_model(case.model, [x, *rest], devices=device)
+        np.testing.assert_allclose(y.view(np.complex64), exact, rtol=1e-6)
 
 
 def on_the_reference_device(model, inputs):
@@ -80,7 +97,7 @@ def with_constant_inputs(model, inputs):
 def test_the_cases_pass_in_other_ways_too(outcomes, run):
     passed = [case for case in CASES if outcomes[case.name].verdict == "passed"]
     again = {case.name: onnx_nodes.judge(case, run, pippin.Error) for case in passed}
-    assert {name: outcome for name, outcome in again.items() if outcome.verdict != "passed"} == {}
+    assert {n: o for n, o in again.items() if o.verdict not in ("passed", "disputed")} == {}
 
 
 def test_every_op_has_a_case():
@@ -93,7 +110,6 @@ def test_every_op_has_a_case():
     # ONNX has none for these, so the other test_onnx files do.
     assert OPS - {op for case in CASES for op in ops_in(case.model.graph)} == {
         "ConcatFromSequence",
-        "GlobalLpPool",
         "MaxRoiPool",
         "Multinomial",
         "RandomNormal",

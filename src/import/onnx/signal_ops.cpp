@@ -18,12 +18,20 @@ Dim read_size(OpReader& op, std::string_view name, size_t index) {
   });
 }
 
-/// A complex signal has no symmetry to make use of, but its spectrum can still be cut in half.
+Value conjugate(Value z) { return concat({narrow(z, -1, 0, 1), -narrow(z, -1, 1, 1)}, -1); }
+
+/// Half of a real signal's spectrum is the mirror image of the other. A complex signal has no
+/// symmetry to make use of, but its spectrum can still be cut in half.
 Value spectrum(Value x, int axis, const Dim& length, bool is_onesided) {
   const Fft real{Fft::Kind::from_real, length};
-  if (is_onesided && x.dim(-1) == 1) return fft(x, axis, real);
-  const Value whole = fft(x, axis, {Fft::Kind::forward, length});
-  return is_onesided ? narrow(whole, axis, 0, real.points_out()) : whole;
+  if (x.dim(-1) != 1) {
+    const Value whole = fft(x, axis, {Fft::Kind::forward, length});
+    return is_onesided ? narrow(whole, axis, 0, real.points_out()) : whole;
+  }
+  const Value half = fft(x, axis, real);
+  if (is_onesided) return half;
+  const Value mirrored = narrow(half, axis, 1, length - real.points_out());
+  return concat({half, conjugate(slice(mirrored, axis, {}, {}, -1))}, axis);
 }
 
 Value import_dft(OpReader& op) {

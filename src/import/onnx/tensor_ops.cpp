@@ -155,11 +155,7 @@ Value import_pad(OpReader& op) {
   const std::vector<Dim> pads = op.dims("pads", 1);
   check_length("pads", pads.size(), 2 * sorted_axes(x, axes).size());
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Dim& after = pads[axes.size() + i];
-    // It is the same size, in a far shorter formula if the pads' signs are unknown.
-    Shape shape = x.shape();
-    shape[x.axis(axes[i])] = pads[i] + x.dim(axes[i]) + after;
-    x = reshape(extend(x, axes[i], pads[i], after, border, fill), shape);
+    x = extend(x, axes[i], pads[i], pads[axes.size() + i], border, fill);
   }
   return x;
 }
