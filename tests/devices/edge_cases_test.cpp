@@ -1,8 +1,12 @@
 // Mistakes that other runtimes have shipped, each with the right value written out.
 
 #include <cstdlib>
+#include <numeric>
 
+#include "import/onnx/quantization.h"
+#include "import/resampling.h"
 #include "ops/ops.h"
+#include "ops/overwrite.h"
 #include "support/opencl.h"
 
 namespace pippin::test {
@@ -21,6 +25,13 @@ void expect_result(const std::function<Value(Value, Value)>& function, const Ten
   }
   graph.output("y", function(graph.inputs().front(), graph.inputs().back()));
   expect_everywhere(graph, inputs, {expected}, tolerance);
+}
+
+/// 0, 1, 2 and so on.
+Tensor counting(const Extents& shape) {
+  std::vector<double> values(element_count(shape));
+  std::iota(values.begin(), values.end(), 0);
+  return floats(shape, values);
 }
 
 auto applying(Fn fn) {
@@ -60,6 +71,44 @@ TEST(EdgeCases, AnAverageCountsPaddingButNotOverhang) {
       },
       {floats({1, 1, 9}, std::vector(9, 1.0))}, floats({1, 1, 4}, {0.5714, 1, 0.8571, 0.5}),
       kFourDecimals);
+}
+
+TEST(EdgeCases, CeilModeOverhangsInOnnxAndPadsInCoreMl) {
+  const auto averaging = [](int64_t padding) {
+    return [=](Value x, Value) {
+      return pool(x, {Pool::Kind::padded_average,
+                      {2, 2},
+                      {{2, 2}, {1, 1}, {0, 0}, {padding, padding}},
+                      {1 - padding, 1 - padding}});
+    };
+  };
+  expect_result(averaging(0), {counting({1, 1, 3, 3})}, floats({1, 1, 2, 2}, {2, 3.5, 6.5, 8}));
+  expect_result(averaging(1), {counting({1, 1, 3, 3})}, floats({1, 1, 2, 2}, {2, 1.75, 3.25, 2}));
+}
+
+TEST(EdgeCases, ATieBetweenPixelsIsDecidedExactly) {
+  using namespace importer;
+  expect_result(
+      [](Value x, Value) {
+        return resize(x, {Spacing::edge_to_edge(0, 20, 6).plus_half()}, Interpolation::nearest);
+      },
+      {counting({20})}, floats({6}, {1, 5, 8, 11, 15, 18}));
+}
+
+TEST(EdgeCases, QuantisingTakesTiesToEven) {
+  expect_result(
+      [](Value x, Value scale) { return importer::onnx::quantize_linear(x, scale, {}, u8); },
+      {floats({4}, {0.25, 0.75, 1.25, 1.75}), floats({}, {0.5})}, integers({4}, {0, 2, 2, 4}, u8));
+}
+
+TEST(EdgeCases, ASliceOfAWholeAxisKeepsItsStep) {
+  expect_result([](Value x, Value) { return slice(slice(x, 0, 0, 4, 2), 1, 0, 3, 2); },
+                {counting({4, 4})}, floats({2, 2}, {0, 2, 8, 10}));
+}
+
+TEST(EdgeCases, ACopyIntoOneColumnLeavesItsNeighbours) {
+  expect_result([](Value x, Value column) { return overwrite(x, narrow(x, 1, 1, 1), column); },
+                {counting({2, 3}), floats({2, 1}, {-1, -2})}, floats({2, 3}, {0, -1, 2, 3, -2, 5}));
 }
 
 TEST(EdgeCases, ExtremeSliceBoundsAreClamped) {
@@ -130,6 +179,15 @@ TEST(EdgeCases, ASpelledOutSoftmaxKeepsItsMeaningInsideAttention) {
       },
       {floats({2, 2}, {1, 2, 3, 4}), floats({2, 2}, {0, 0, -kInf, -kInf})},
       floats({2, 2}, {2, 3, kNaN, kNaN}));
+}
+
+TEST(EdgeCases, AMaskedRowGivesZerosWhereThatIsAskedFor) {
+  expect_result(
+      [](Value v, Value mask) {
+        return v.graph().add(Attention{.clears_nans = true}, {v * 0.0, v * 0.0, v, mask});
+      },
+      {floats({2, 2}, {1, 2, 3, 4}), floats({2, 2}, {0, 0, -kInf, -kInf})},
+      floats({2, 2}, {2, 3, 0, 0}));
 }
 
 TEST(EdgeCases, ALayerNormIsAccurateFarFromZero) {
