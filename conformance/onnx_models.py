@@ -54,7 +54,8 @@ def recorded(job: str) -> dict[str, list[Inputs]]:
         speech()  # Making it runs a model that is no part of the job.
         with mock.patch.object(onnxruntime.InferenceSession, "run", record):
             JOBS[job]()
-        path.write_bytes(pickle.dumps(calls))
+        # An export that the job has to make first runs drafts, which are gone by now.
+        path.write_bytes(pickle.dumps({m: c for m, c in calls.items() if Path(m).exists()}))
 
     return dict(pickle.loads(cached(f"{job}-feeds.pickle", write).read_bytes()))
 

@@ -13,6 +13,7 @@
 #include "arrays.h"
 #include "base/error.h"
 #include "bindings.h"
+#include "import/onnx/loose_axes.h"
 #include "runtime/executable.h"
 #include "runtime/interrupt.h"
 
@@ -164,6 +165,32 @@ Model load_onnx(const nb::ndarray<const uint8_t, nb::c_contig>& onnx, const Opti
   return without_gil([&] { return load(bytes, options); });
 }
 
+Model with_loose_axes(const std::string& name, const Options& options, const auto& open) {
+  return without_gil([&] {
+    const Settings settings(options);
+    return within(name, [&] {
+      return Model(std::make_shared<Executable>(name,
+                                                importer::onnx::import_with_loose_axes(open()),
+                                                settings.targets, settings.compile));
+    });
+  });
+}
+
+Model load_file_loosely(const nb::bytes& path, const Options& options) {
+  const std::filesystem::path file(std::string(path.c_str(), path.size()));
+  return with_loose_axes(file.string(), options,
+                         [&] { return importer::ModelFile::open(file.parent_path(), file); });
+}
+
+/// It is for the caller to keep the bytes alive.
+Model load_onnx_loosely(const nb::bytes& onnx, const Options& options) {
+  const Tensor borrowed(DType::u8, {static_cast<int64_t>(onnx.size())}, onnx.data(), nullptr);
+  return with_loose_axes("", options, [&] {
+    const auto storage = Storage::hold(borrowed);
+    return importer::ModelFile{storage, importer::model_message(*storage), {}};
+  });
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
@@ -186,6 +213,8 @@ void bind_model(nb::module_& module) {
       .def("release_memory", &Model::release_memory, nb::call_guard<nb::gil_scoped_release>());
   module.def("load_file", load_file);
   module.def("load_onnx", load_onnx);
+  module.def("load_file_loosely", load_file_loosely);
+  module.def("load_onnx_loosely", load_onnx_loosely);
 }
 
 }  // namespace pippin::python

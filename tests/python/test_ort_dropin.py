@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,83 @@ def test_errors_are_of_the_same_classes(runtime, errors, path):
             session.run(None, FEED | wrong)
     with pytest.raises(errors.InvalidArgument, match="product"):
         session.run(["product"], FEED)
+
+
+def parsed(text):
+    header = '<ir_version: 10, opset_import: ["": 21]>'
+    return onnx.parser.parse_model(header + text).SerializeToString()
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_axes_that_share_a_name_may_differ(tmp_path, from_file):
+    model = parsed("""g (float[n, k] a, float[n, k] b, float[n, n] c) => (float[] y, float[] z) {
+        y = Concat<axis = 0>(a, b)
+        z = MatMul(c, b)
+    }""")
+    source = models.saved(tmp_path / "model.onnx", model) if from_file else model
+    theirs, ours = onnxruntime.InferenceSession(model), ort.InferenceSession(source)
+    copy = pickle.loads(pickle.dumps(ours))
+    (tmp_path / "model.onnx").unlink(missing_ok=True)
+    for i, j, k in (2, 2, 2), (0, 3, 3), (1, 2, 3), (4, 2, 4), (3, 3, 3), (5, 1, 2):
+        feed = {"a": random(i, 4), "b": random(j, 4) + 1, "c": random(k, j)}
+        for session in ours, copy:
+            for actual, wanted in zip(session.run(None, feed), theirs.run(None, feed), strict=True):
+                assert_matches(actual, wanted)
+    assert [port.shape for port in ours.get_inputs()] == [["n", "k"], ["n", "k"], ["n", "n"]]
+    with pytest.raises(ort.Fail, match="Concat"):
+        ours.run(None, feed | {"a": random(2, 5)})
+
+
+def test_sequences_and_optionals_go_in_and_come_out():
+    model = parsed("""g (seq(float[]) s, optional(float[n]) x, float[2] last)
+                      => (seq(float[]) longer, optional(float[n]) same, bool has) {
+        longer = SequenceInsert(s, last)
+        same = Identity(x)
+        has = OptionalHasElement(x)
+    }""")
+    theirs, ours = (runtime.InferenceSession(model) for runtime in (onnxruntime, ort))
+    for ports in "get_inputs", "get_outputs":
+        mine, wanted = ([(p.type, p.shape) for p in getattr(s, ports)()] for s in (ours, theirs))
+        assert mine == wanted
+    feed = {"s": [random(3), random(1)], "last": random(2)}
+    for optional in {"x": random(4)}, {"x": None}:
+        np.testing.assert_equal(ours.run(None, feed | optional), theirs.run(None, feed | optional))
+    np.testing.assert_equal(ours.run(None, feed | {"s": []}), [[feed["last"]], None, False])
+    for wrong in [np.ones(2)], random(2), None:
+        with pytest.raises(ort.InvalidArgument, match='input "s"'):
+            ours.run(None, feed | {"s": wrong})
+    with pytest.raises(ort.NotImplemented, match="longer"):
+        ours.run_with_ort_values(None, feed)
+
+
+@pytest.mark.parametrize("number", [*range(17, 29)])
+def test_small_types_have_the_names_that_onnx_gives_them(number):
+    x = np.ones(3, helper.tensor_dtype_to_np_dtype(number))
+    model = make_model([node("Identity", "x")], {"x": x})
+    session = ort.InferenceSession(model.SerializeToString())
+    assert (
+        session.get_outputs()[0].type == f"tensor({onnx.TensorProto.DataType.Name(number).lower()})"
+    )
+    (y,) = session.run_with_ort_values(None, {"x": ort.OrtValue.ortvalue_from_numpy(x)})
+    assert (y.element_type(), y.numpy().tobytes()) == (number, x.tobytes())
+
+
+@BOTH
+def test_a_loop_without_an_end_is_terminated_and_runs_again(runtime):
+    session = runtime.InferenceSession(
+        parsed("""g (bool endless, float x) => (float y) <bool go = {1}> {
+            y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool more, float w) {
+                more = Identity(endless)
+                w = Neg(v)
+            }>
+        }""")
+    )
+    options, x = runtime.RunOptions(), np.array(1, np.float32)
+    threading.Timer(0.05, setattr, (options, "terminate", True)).start()
+    with pytest.raises(Exception, match="Exiting due to terminate flag"):
+        session.run(None, {"endless": np.array(True), "x": x}, options)
+    options.terminate = False
+    assert session.run(None, {"endless": np.array(False), "x": x}, options) == [-1]
 
 
 def test_what_pippin_lacks_is_refused(path):

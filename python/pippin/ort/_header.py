@@ -48,8 +48,7 @@ class Header:
             custom_metadata_map={entry.string(1): entry.string(2) for entry in model.all(14)},
         )
         self._shapes = {
-            port.string(1): list(map(_size, port.message(2).message(1).message(2).all(1)))
-            for port in (*graph.all(12), *graph.all(11))
+            port.string(1): _shape(port.message(2)) for port in (*graph.all(12), *graph.all(11))
         }
 
     def describe(self, spec: TensorSpec) -> NodeArg:
@@ -58,7 +57,14 @@ class Header:
         if len(declared) != len(spec.shape):
             declared = [None] * len(spec.shape)
         shape = [n if isinstance(n, int) else d for n, d in zip(spec.shape, declared, strict=True)]
-        return NodeArg(spec.name, type_name(spec.dtype), shape)
+        kind = f"seq({type_name(spec.dtype)})" if spec.is_sequence else type_name(spec.dtype)
+        return NodeArg(spec.name, f"optional({kind})" if spec.is_optional else kind, shape)
+
+
+def _shape(kind: "_Message") -> Shape:
+    if kind.all(9):  # An optional.
+        kind = kind.message(9).message(1)
+    return list(map(_size, kind.message(1).message(2).all(1)))
 
 
 def _size(dimension: "_Message") -> int | str | None:

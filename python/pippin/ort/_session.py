@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pippin._core import Cancelled, Error
 from pippin._model import Model, TensorSpec, load
-from pippin.ort import _errors, _providers
+from pippin.ort import _errors, _loose_axes, _providers
 from pippin.ort._binding import IOBinding, OrtValue
 from pippin.ort._header import Header, ModelMetadata, NodeArg
 from pippin.ort._options import RunOptions, SessionOptions
@@ -32,8 +32,8 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | os.PathLike | bytes):
             raise TypeError(f"cannot load a model from a {type(path_or_bytes).__name__}")
-        self._source = path_or_bytes
-        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._source = os.fspath(path_or_bytes)
+        self._model_path = None if isinstance(self._source, bytes) else self._source
         self._sess_options = sess_options or SessionOptions()
         if self._sess_options.optimized_model_filepath:
             raise _errors.NotImplemented(
@@ -80,8 +80,11 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[NDArray[Any]]:
-        """An input is an array, an `OrtValue` or nested lists. No names means all the outputs."""
+    ) -> list[Any]:
+        """An input is an array, an `OrtValue` or nested lists. No names means all the outputs.
+
+        A sequence is a list of arrays, and an empty optional is `None`.
+        """
         self._check_outputs(output_names or ())
         results = self._run(input_feed, {}, run_options)
         return [results[name] for name in output_names or results]
@@ -92,33 +95,38 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        self._check_tensors(output_names or list(self._outputs))
         return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
 
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         bound = iobinding._outputs
-        self._check_outputs(list(bound))
+        self._check_tensors(list(bound))
         out = {name: array for name, array in bound.items() if array is not None}
         results = self._run(iobinding._inputs, out, run_options)
         iobinding._results = {name: results[name] for name in bound}
 
     def _load(self, providers: Providers | None, options: ProviderOptions | None) -> None:
         choice, settings = _providers.choose(providers, options), _providers.settings
+        given: dict[str, Any] = {
+            "devices": choice.devices,
+            "precision": settings.precision,
+            "memory_limit": settings.memory_limit,
+            "borrow_weights": settings.borrow_weights,
+            "threads": settings.threads or max(self._sess_options.intra_op_num_threads, 0),
+        }
         try:
-            model = load(
-                self._source,
-                devices=choice.devices,
-                precision=settings.precision,
-                memory_limit=settings.memory_limit,
-                borrow_weights=settings.borrow_weights,
-                threads=settings.threads or max(self._sess_options.intra_op_num_threads, 0),
-            )
+            model = load(self._source, **given)
+            is_named = _loose_axes.share_a_name(model.inputs)
+            loose = _loose_axes.load_loosely(self._source, given) if is_named else model
         except Error as error:
             raise self._kind_of_failure()(str(error)) from None
         self._header = self._read_header()
         self._choice = choice
         self._model: Model = model
+        self._loose = loose  # It takes over once axes that share a name have differed.
+        self._ports = model._ports
         self._inputs = {spec.name: spec for spec in model.inputs}
         self._outputs = {spec.name: spec for spec in model.outputs}
 
@@ -149,38 +157,74 @@ class InferenceSession:
                     f'the model has no output "{name}"\nhint: it has {list(self._outputs)}'
                 )
 
+    def _check_tensors(self, names: Sequence[str]) -> None:
+        self._check_outputs(names)
+        for name in names:
+            if self._outputs[name].is_sequence or self._outputs[name].is_optional:
+                raise _errors.NotImplemented(
+                    f'output "{name}" is a sequence or an optional, which an OrtValue cannot hold\n'
+                    "hint: call run"
+                )
+
     def _run(
         self, feed: Mapping[str, Any], out: dict[str, Any], options: RunOptions | None
-    ) -> dict[str, NDArray[Any]]:
+    ) -> dict[str, Any]:
         inputs = {
-            name: value if type(value) is np.ndarray else self._as_array(name, value)
+            name: value if type(value) is np.ndarray else self._converted(name, value)
             for name, value in feed.items()
         }
-        cancel = None if options is None else options._token._source
         try:
-            results = self._model._compiled.run(inputs, out, {}, cancel, None)
+            results = self._run_either(inputs, out, options)
         except Cancelled:
             # Programs tell this failure from the others by ONNX Runtime's words.
             raise _errors.Fail("Exiting due to terminate flag being set to true.") from None
         except Error as error:
             if missing := [n for n, s in self._inputs.items() if not (n in feed or s.is_optional)]:
                 raise ValueError(f"the required inputs {missing} are missing") from None
-            fits = all(_fits(array, self._inputs.get(name)) for name, array in inputs.items())
+            fits = all(_fits(value, self._inputs.get(name)) for name, value in inputs.items())
             raise (_errors.Fail if fits else _errors.InvalidArgument)(str(error)) from None
         if options is not None and options._entries.get(_SHRINK_ARENA):
             self._model.release_memory()
         return results
 
-    def _as_array(self, name: str, value: object) -> Any:
+    def _run_either(
+        self, inputs: dict[str, Any], out: dict[str, Any], options: RunOptions | None
+    ) -> dict[str, Any]:
+        if out:
+            self._ports.check_writable(out)
+        model, tensors = self._model, self._ports.to_tensors(inputs)
+        cancel = None if options is None else options._token._source
+        try:
+            results = model._compiled.run(tensors, out, {}, cancel, None)
+        except Error:
+            if model is self._loose or not _loose_axes.disagree(self._inputs.values(), tensors):
+                raise
+            results = self._loose._compiled.run(tensors, out, {}, cancel, None)
+            self._model = self._loose
+        return self._ports.from_tensors(results)
+
+    def _converted(self, name: str, value: object) -> Any:
         """Lists take the declared type."""
         spec = self._inputs.get(name)
+        if spec and spec.is_optional and value is None:
+            return None
         try:
-            return np.asarray(value, spec.dtype if spec and isinstance(value, list) else None)
+            if spec and spec.is_sequence and isinstance(value, list | tuple):
+                return [_as_array(item, spec) for item in value]
+            return _as_array(value, spec)
         except (OverflowError, TypeError, ValueError) as error:
             raise _errors.InvalidArgument(f'input "{name}" is not an array: {error}') from None
 
 
-def _fits(array: NDArray[Any], spec: TensorSpec | None) -> bool:
-    if spec is None or (array.dtype, array.ndim) != (spec.dtype, len(spec.shape)):
+def _as_array(value: object, spec: TensorSpec | None) -> NDArray[Any]:
+    return np.asarray(value, spec.dtype if spec and isinstance(value, list) else None)
+
+
+def _fits(value: Any, spec: TensorSpec | None) -> bool:
+    if spec is None or value is None:
+        return spec is not None
+    if spec.is_sequence:
+        return isinstance(value, list) and all(item.dtype == spec.dtype for item in value)
+    if (value.dtype, value.ndim) != (spec.dtype, len(spec.shape)):
         return False
-    return all(isinstance(n, str) or n == m for n, m in zip(spec.shape, array.shape, strict=True))
+    return all(isinstance(n, str) or n == m for n, m in zip(spec.shape, value.shape, strict=True))

@@ -3,9 +3,9 @@
 import importlib
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from pippin import _dtypes
 from pippin.ort._errors import InvalidArgument
 
 # NumPy's name, ONNX's name, and ONNX's number.
@@ -23,6 +23,18 @@ _TYPES = (
     ("uint32", "uint32", 12),
     ("uint64", "uint64", 13),
     ("bfloat16", "bfloat16", 16),
+    ("float8_e4m3fn", "float8e4m3fn", 17),
+    ("float8_e4m3fnuz", "float8e4m3fnuz", 18),
+    ("float8_e5m2", "float8e5m2", 19),
+    ("float8_e5m2fnuz", "float8e5m2fnuz", 20),
+    ("uint4", "uint4", 21),
+    ("int4", "int4", 22),
+    ("float4_e2m1fn", "float4e2m1", 23),
+    ("float8_e8m0fnu", "float8e8m0", 24),
+    ("uint2", "uint2", 25),
+    ("int2", "int2", 26),
+    ("float6_e2m3fn", "float6e2m3", 27),
+    ("float6_e3m2fn", "float6e3m2", 28),
 )
 
 
@@ -45,7 +57,8 @@ def type_number(dtype: np.dtype[Any]) -> int:
 def as_dtype(element_type: Any) -> np.dtype[Any]:
     """From ONNX's number for a type, or from anything that NumPy takes for one."""
     key = element_type if isinstance(element_type, int) else np.dtype(element_type).name
-    dtype: np.dtype[Any] = np.dtype(getattr(_dtypes, _row(key)[0]))
+    name = _row(key)[0]
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name, name))
     return dtype
 
 

@@ -89,6 +89,14 @@ std::map<std::string, int64_t> weigh_constants(const GraphProto& main, ModelFile
   return bytes;
 }
 
+void rename_axes(ValueInfoProto& input, const AxisNames& names) {
+  if (!input.type.shape) return;
+  for (size_t axis = 0; axis < input.type.shape->size(); ++axis) {
+    const auto found = names.find({std::string(input.name), axis});
+    if (found != names.end()) (*input.type.shape)[axis].name = found->second;
+  }
+}
+
 struct OpenModel {
   ModelFile file;
   ModelProto proto;
@@ -235,8 +243,11 @@ Objects translate_body(Scope& scope, const GraphProto& body, const Objects& inpu
   return outputs;
 }
 
-ImportedModel import_graph(ModelFile& file) {
+ImportedModel import_graph(ModelFile& file) { return import_graph(file, {}); }
+
+ImportedModel import_graph(ModelFile& file, const AxisNames& names) {
   const auto model = std::make_shared<OpenModel>(OpenModel{file, read_model(file.message)});
+  for (ValueInfoProto& input : model->proto.graph.inputs) rename_axes(input, names);
   const ModelProto& proto = model->proto;
   refuse_unsupported(unsupported(count_ops(proto.graph)));
   if (proto.opset < kOldestOpset) {
