@@ -16,6 +16,8 @@ using Result = ConvEpilogue::Result;
 constexpr int64_t kFewestFloats = 128 << 10;
 /// Enough rows for the register tile to pay for reading the weights from L2.
 constexpr int64_t kBandPixels = 48;
+/// More weights would crowd the ring out of L2, and their arithmetic hides the traffic anyway.
+constexpr int64_t kMostWeights = 32 << 10;
 constexpr int64_t kOneTap = 0;
 
 /// A 1 × 1 conv and its epilogue.
@@ -187,8 +189,10 @@ bool is_pointwise(const Machine& machine, const Fusion& fusion) {
   const auto weights = constant_weights(conv);
   const Shape none{0, 0};
   return weights && fusion_rules(machine).absorbs(conv, 1) &&
-         element_count(weights->view.shape) > 0 && spatial(weights->view.shape) == Extents{1, 1} &&
-         op.groups == 1 && op.sliding.strides == Extents{1, 1} && op.sliding.before == none &&
+         element_count(weights->view.shape) > 0 &&
+         element_count(weights->view.shape) <= kMostWeights &&
+         spatial(weights->view.shape) == Extents{1, 1} && op.groups == 1 &&
+         op.sliding.strides == Extents{1, 1} && op.sliding.before == none &&
          op.sliding.after == none;
 }
 
