@@ -24,7 +24,7 @@ COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx
+.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx ops-matrix
 .PHONY: configure python venv bench-venv onnx-venv cross-tools
 .NOTPARALLEL:
 
@@ -68,6 +68,13 @@ conformance: python bench-venv $(if $(ARGS),,test-opencl)
 conformance-onnx: python onnx-venv
 	$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_models $(ARGS)
 	$(if $(ARGS),,$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_clients)
+
+# Rewrites the table at the end of docs/ops.md.
+ops-matrix: configure
+	$(COMPILE) --target pippin_cli
+	sed '/^| Op |/,$$d' docs/ops.md >$(BUILD)/ops.md
+	$(BUILD)/bin/pippin ops support --device cpu --device opencl --output markdown >>$(BUILD)/ops.md
+	mv $(BUILD)/ops.md docs/ops.md
 
 # Whatever the C++ tests hold the CPU to, on OpenCL too.
 test-opencl: configure

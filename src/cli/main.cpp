@@ -25,14 +25,18 @@ void print_progress(std::string_view message) {
   if (isatty(STDERR_FILENO) != 0) std::cerr << message << "...\n";
 }
 
+void print(const std::string& data) {
+  std::cout << data << std::flush;
+  check(std::cout.good(), "standard output cannot be written");
+}
+
 /// Gives `command` its job, whose report is printed as text, or with `--json` as JSON.
 template <class Job>
 void print_report_of(CLI::App& command, Job job) {
   const CLI::Option* json = command.add_flag("--json")->description("Print JSON");
   command.callback([json, job] {
     const auto report = job();
-    std::cout << (*json ? as_json(report) : as_text(report)) << std::flush;
-    check(std::cout.good(), "standard output cannot be written");
+    print(*json ? as_json(report) : as_text(report));
     if constexpr (requires { report.passed(); })
       check(report.passed(), "the result differs from the reference");
   });
@@ -206,6 +210,56 @@ void add_replay(CLI::App& app) {
   print_report_of(command, [request] { return replay(*request); });
 }
 
+using OpsPrinter = std::string (*)(const OpsReport&);
+
+OpsPrinter parse_ops_output(const std::string& name) {
+  if (name == "console") return as_text;
+  if (name == "csv") return as_csv;
+  check(name == "markdown", "expected console, csv or markdown, but found \"{}\"", name);
+  return as_markdown;
+}
+
+void add_ops_mode(CLI::App& ops, OpsMode mode, const std::string& help) {
+  CLI::App& command = *ops.add_subcommand(std::string(name_of(mode)), help);
+  const auto request = std::make_shared<OpsRequest>(OpsRequest{mode});
+  const auto printer = std::make_shared<OpsPrinter>(parse_ops_output("console"));
+  repeatable(add_option(command, "--device", "NAME", "By default, cpu", append(request->devices)));
+  add_option(command, "--cases", "FILE.csv", "One of llama.cpp's tables, in place of Pippin's own",
+             set(request->cases));
+  repeatable(add_option(command, "--op", "NAME", "Only this op's cases", append(request->ops)));
+  add_option(command, "--pattern", "REGEX", "Only the cases whose parameters match",
+             set(request->pattern));
+  if (mode != OpsMode::support) {
+    add_option(command, "--seed", "NUMBER", "For the inputs; by default, a new one",
+               [request](const std::string& word) { set_count(request->seed.emplace(), 0)(word); });
+    add_threads(command, request->threads);
+  }
+  if (mode == OpsMode::perf) add_runs(command, request->runs);
+  if (mode == OpsMode::test) {
+    add_option(command, "--save", "FOLDER", "Save each case's operands and results, as LINE.npz",
+               set(request->save));
+  }
+  CLI::Option* json = command.add_flag("--json")->description("Print JSON");
+  if (mode != OpsMode::perf) {
+    add_option(command, "--output", "FORM", "console, csv or markdown",
+               [printer](const std::string& name) { *printer = parse_ops_output(name); })
+        ->excludes(json);
+  }
+  command.callback([json, request, printer] {
+    const OpsReport report = survey_ops(*request, print_progress);
+    print(*json ? as_json(report) : (*printer)(report));
+    report.check_success();
+  });
+}
+
+void add_ops(CLI::App& app) {
+  CLI::App& ops = *app.add_subcommand("ops", "List, check or time cases of ggml's ops on a device");
+  ops.require_subcommand(1);
+  add_ops_mode(ops, OpsMode::support, "List which cases a device takes");
+  add_ops_mode(ops, OpsMode::test, "Check them against the reference device");
+  add_ops_mode(ops, OpsMode::perf, "Time them");
+}
+
 void add_devices(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("devices", "List the devices, and why any is absent");
   print_report_of(command, [] { return DeviceReport(); });
@@ -218,7 +272,9 @@ int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
       chosen.empty() && !unknown.empty()) {
     message = text("expected a command, but found \"{}\"", unknown.front());
   }
-  const std::string command = chosen.empty() ? "pippin" : "pippin " + chosen.front()->get_name();
+  std::string command = "pippin";
+  for (auto inner = chosen; !inner.empty(); inner = inner.front()->get_subcommands())
+    command += " " + inner.front()->get_name();
   print_error(Error(message, text("see {} --help", command)));
   return kWrongUsage;
 }
@@ -234,6 +290,7 @@ int run_command_line(int argc, char** argv) {
   add_profile(app);
   add_kernels(app);
   add_replay(app);
+  add_ops(app);
   add_devices(app);
   try {
     app.parse(argc, argv);

@@ -179,6 +179,26 @@ std::string as_json(const Replay& report) {
                {"gb_per_s", report.gb_per_s}});
 }
 
+std::string as_json(const OpsReport& report) {
+  using Status = CaseOutcome::Status;
+  const auto case_json = [&](const CaseOutcome& outcome) {
+    const bool is_timed = report.mode == OpsMode::perf && outcome.works();
+    return Json{{"line", outcome.op_case.line},
+                {"op", outcome.op_case.op},
+                {"parameters", outcome.op_case.parameters},
+                {"status", name_of(outcome.status)},
+                {"remark", or_null(outcome.remark)},
+                {"error", outcome.status == Status::passed ? Json(outcome.error) : Json()},
+                {"median_ms", is_timed ? Json(outcome.median_ms) : Json()}};
+  };
+  const auto device_json = [&](const DeviceOutcomes& outcomes) {
+    return Json{{"device", outcomes.device}, {"cases", array_of(outcomes.cases, case_json)}};
+  };
+  return dump({{"mode", name_of(report.mode)},
+               {"seed", report.mode == OpsMode::support ? Json() : Json(report.seed)},
+               {"devices", array_of(report.devices, device_json)}});
+}
+
 std::string as_trace(const Profile& profile) {
   const auto event = [&](const ProfiledStep& step) {
     return Json{{"name", step.ops.empty() ? step.kernel

@@ -8,6 +8,7 @@
 #include "tools/benchmark.h"
 #include "tools/inspection.h"
 #include "tools/kernel_sources.h"
+#include "tools/ops/survey.h"
 #include "tools/planning.h"
 #include "tools/profile.h"
 #include "tools/replay.h"
@@ -23,6 +24,7 @@ std::string as_text(const PlanReport& report);
 std::string as_text(const DeviceReport& report);
 std::string as_text(const KernelSources& report);
 std::string as_text(const Replay& report);
+std::string as_text(const OpsReport& report);
 
 /// A number that isn't finite becomes null.
 std::string as_json(const RunReport& report);
@@ -33,6 +35,7 @@ std::string as_json(const PlanReport& report);
 std::string as_json(const DeviceReport& report);
 std::string as_json(const KernelSources& report);
 std::string as_json(const Replay& report);
+std::string as_json(const OpsReport& report);
 
 /// The last run, in the Trace Event format that Perfetto opens.
 std::string as_trace(const Profile& profile);

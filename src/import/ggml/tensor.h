@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <string>
+#include <vector>
+
+#include "import/ggml/types.h"
+#include "ir/op.h"
+
+namespace pippin::ggml {
+
+/// One number for each of ggml's axes, the innermost first.
+using PerAxis = std::array<int64_t, 4>;
+
+/// What a translation needs of a `ggml_tensor`, under ggml's names. Ops and types go by name, since
+/// their numbers change from one revision of ggml to the next.
+struct Tensor {
+  /// Throws unless its rows are whole blocks.
+  static Tensor dense(const ElementType& type, const PerAxis& ne);
+
+  const ElementType* type = nullptr;
+  PerAxis ne{};  ///< Sizes, in elements.
+  PerAxis nb{};  ///< Strides, in bytes.
+  /// As `ggml_op_desc` gives it, such as "MUL_MAT" or "SILU". Empty for a leaf or a mere view.
+  std::string op{};
+  std::array<int32_t, 16> op_params{};
+  std::vector<const Tensor*> src{};
+  /// The tensor that owns the memory, if this one doesn't.
+  const Tensor* view_src = nullptr;
+  int64_t view_offs = 0;
+
+  // These matter only for an owner.
+  std::byte* data = nullptr;
+  /// Its data is there when it is translated, and stays the same for as long as that is in use.
+  bool is_weights = false;
+  /// Nothing reads it but the nodes that it is translated with, so its memory may be left alone.
+  bool is_temporary = false;
+
+  const Tensor& owner() const { return view_src ? *view_src : *this; }
+  float real_param(size_t index) const { return std::bit_cast<float>(op_params[index]); }
+
+  /// Of its elements, the outermost axis first.
+  Extents shape() const { return {ne[3], ne[2], ne[1], ne[0]}; }
+  /// Where its stored form (see `blocks.h`) lies in its owner's.
+  Layout layout() const;
+  TensorView view() const;
+  /// From its first byte to its last.
+  int64_t byte_count() const;
+};
+
+}  // namespace pippin::ggml

@@ -1,0 +1,66 @@
+#include "import/ggml/translation.h"
+
+#include "import/ggml/blocks.h"
+#include "import/ggml/op_reader.h"
+
+namespace pippin::ggml {
+namespace {
+
+const OpTable& op_table() {
+  static const OpTable table = [] {
+    OpTable all;
+    add_elementwise_ops(all);
+    add_layer_ops(all);
+    add_movement_ops(all);
+    return all;
+  }();
+  return table;
+}
+
+Value stored_result(const OpReader& op) {
+  const Tensor& node = op.node;
+  const auto found = op_table().find(node.op);
+  check(found != op_table().end(), "no translation of {}", node.op);
+  Value result = found->second(op);
+  if (result.dtype() != node.type->stored) result = encode(*node.type, result);
+  check(result.shape() == shape_of(node.layout().shape), "expected a result of {}, but found {}",
+        node.layout().shape, result.shape());
+  return result;
+}
+
+}  // namespace
+
+const Tensor& OpReader::source(size_t index) const {
+  check(has(index), "source {} is missing", index);
+  return *node.src[index];
+}
+
+bool OpReader::is_compressed(size_t index) const {
+  return source(index).type->has_blocks() && source(index).owner().is_weights;
+}
+
+Value OpReader::input(size_t index) const {
+  const Tensor& tensor = source(index);
+  if (is_compressed(index)) return CompressedWeights(*tensor.type, tensor.view()).add_to(graph);
+  return decode(*tensor.type, stored(index));
+}
+
+Translation translate(std::span<const Tensor* const> nodes) {
+  Translation result;
+  Graph& graph = result.graph;
+  Memory memory(graph);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Tensor& node = *nodes[i];
+    graph.set_origins({std::make_shared<SourceOp>(SourceOp{node.op, text("node{}", i)})});
+    memory.write(node, stored_result(OpReader(node, memory, graph)));
+  }
+  for (const Tensor* owner : memory.written()) {
+    if (owner->is_temporary) continue;
+    graph.output(text("output{}", result.outputs.size()), memory.read(*owner));
+    result.outputs.push_back(owner);
+  }
+  result.inputs = memory.inputs();
+  return result;
+}
+
+}  // namespace pippin::ggml

@@ -1,0 +1,124 @@
+// CI tests each of these, and `docs/ops.md` is made from them.
+
+#include "import/ggml/types.h"
+#include "tools/ops/case_table.h"
+
+namespace pippin {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+class CaseList {
+ public:
+  void add(Words ops, Words lists) {
+    for (const std::string_view op : ops) {
+      for (const std::string_view list : lists)
+        cases.push_back({std::string(op), std::string(list), static_cast<int>(cases.size()) + 1});
+    }
+  }
+
+  /// With each type that a model's weights can have in the place of "{}".
+  void add_each_type(std::string_view op, std::string_view pattern) {
+    for (const ggml::ElementType& type : ggml::all_types()) {
+      const bool is_for_activations = type.name == "q8_1" || type.name == "q8_K";
+      if (type.has_blocks() ? !is_for_activations : widened(type.stored) == DType::f32)
+        add({op}, {text(fmt::runtime(pattern), type.name)});
+    }
+  }
+
+  std::vector<OpCase> cases;
+};
+
+void add_elementwise(CaseList& list) {
+  list.add({"ABS",  "CEIL",     "COS",        "ELU",         "EXP",       "EXPM1", "FLOOR",
+            "GELU", "GELU_ERF", "GELU_QUICK", "HARDSIGMOID", "HARDSWISH", "LOG",   "NEG",
+            "RELU", "ROUND",    "SGN",        "SIGMOID",     "SILU",      "SIN",   "SOFTPLUS",
+            "SQR",  "SQRT",     "STEP",       "TANH",        "TRUNC"},
+           {"type=f32,ne_a=[131,3,2,2],v=0", "type=f16,ne_a=[19,3,2,2],v=1"});
+  list.add({"CLAMP"}, {"type=f32,ne=[37,3,2,2],min=-0.25,max=0.5"});
+  list.add({"LEAKY_RELU"}, {"type=f32,ne_a=[37,3,2,2],negative_slope=0.125"});
+  list.add({"SCALE"}, {"type=f32,ne=[37,3,2,2],scale=3,bias=0,inplace=0",
+                       "type=f32,ne=[37,3,2,2],scale=-0.5,bias=2,inplace=1"});
+  list.add({"GEGLU", "GEGLU_ERF", "GEGLU_QUICK", "REGLU", "SWIGLU"},
+           {"type=f32,ne_a=[70,3,2,2],v=0,swapped=0", "type=f16,ne_a=[19,3,2,2],v=1,swapped=1",
+            "type=f32,ne_a=[35,3,2,2],v=1,split"});
+  list.add({"SWIGLU_OAI"}, {"type=f32,ne_a=[70,3,2,2],v=0,alpha=1.702,limit=7",
+                            "type=f32,ne_a=[19,3,2,2],v=1,alpha=0.25,limit=3"});
+  list.add({"ADD", "DIV", "MUL", "SUB"},
+           {"type=f32,ne=[37,1,2,1],nr=[1,3,2,2],nf=1,perm1=0,src_overlap=0",
+            "type=f16,ne=[5,3,2,2],nr=[2,1,1,1],nf=1,perm1=1,src_overlap=0",
+            "type=f32,ne=[9,3,2,6],nr=[1,1,1,1],nf=1,perm1=0,src_overlap=1",
+            "type=f32,ne=[37,3,2,1],nr=[1,1,1,2],nf=3,perm1=0,src_overlap=0"});
+}
+
+void add_movement(CaseList& list) {
+  list.add_each_type("GET_ROWS", "type={},n=512,m=9,r=6,be1=3,be2=2,v=1");
+  list.add({"GET_ROWS"},
+           {"type=i32,n=7,m=9,r=5,be1=1,be2=1,v=0", "type=f32,n=1,m=9,r=20,be1=2,be2=1,v=0"});
+  list.add_each_type("GET_ROWS_BACK", "type={},n=256,m=3,r=6,b=1,v=0");
+  list.add({"GET_ROWS_BACK"}, {"type=f32,n=7,m=9,r=6,b=1,v=1"});
+  list.add_each_type("SET_ROWS",
+                     "type_src=f32,type_dst={},type_idx=i64,ne=[256,5,2,1],nr23=[2,3],r=3,v=0");
+  list.add({"SET_ROWS"},
+           {"type_src=f16,type_dst=q4_0,type_idx=i32,ne=[96,70,1,2],nr23=[1,1],r=64,v=1",
+            "type_src=f16,type_dst=f16,type_idx=i32,ne=[7,5,1,1],nr23=[1,1],r=1,v=1",
+            "type=f32,type_idx=i64,ne=[1,9,1,2],nr23=[3,1],r=4,v=1"});
+  list.add({"CONT"},
+           {"type=f32,ne=[19,37,2,2],use_view_slice=0", "type=bf16,ne=[7,3,2,2],use_view_slice=1"});
+  list.add({"DUP"}, {"type=i32,ne=[7,5,3,2]", "type=i16,ne=[7,5,3,2],permute=[1,2,0,3]"});
+  list.add_each_type("CPY",
+                     "type_src={},type_dst=f32,ne_src=[256,3,2,2],permute_src=[0,2,1,3],"
+                     "permute_dst=[0,0,0,0],_src_transpose=0");
+  list.add({"CPY"}, {"type_src=f32,type_dst=f16,ne_src=[7,5,3,2],permute_src=[0,0,0,0],"
+                     "permute_dst=[1,2,0,3],_src_transpose=1",
+                     "type_src=f32,type_dst=i32,ne_src=[7,5,3,2],ne_dst=[2,3,5,7],"
+                     "permute_src=[0,0,0,0],permute_dst=[0,0,0,0],_src_transpose=0",
+                     "type_src=f32,type_dst=bf16,ne_src=[7,5,3,1],permute_src=[0,0,0,0],"
+                     "permute_dst=[0,0,0,0],_src_transpose=0,dst_alloc=[7,5,3,2]",
+                     "type_src=f32,type_dst=q8_0,ne_src=[64,2,3,1],permute_src=[0,0,0,0],"
+                     "permute_dst=[0,0,0,0],_src_transpose=0,dst_alloc=[96,4,3,1]"});
+}
+
+void add_layers(CaseList& list) {
+  list.add_each_type(
+      "MUL_MAT", "type_a={},type_b=f32,m=70,n=7,k=512,bs=[1,1],nr=[1,1],per=[0,1,2,3],k_v=0,o=1");
+  list.add({"MUL_MAT"},
+           {"type_a=q4_K,type_b=f32,m=70,n=1,k=512,bs=[1,1],nr=[1,1],per=[0,1,2,3],k_v=0,o=1",
+            "type_a=q8_0,type_b=f32,m=20,n=3,k=96,bs=[3,2],nr=[2,1],per=[0,2,1,3],k_v=0,o=1",
+            "type_a=f16,type_b=f16,m=9,n=5,k=21,bs=[2,3],nr=[1,2],per=[0,1,2,3],k_v=40,o=1",
+            "type_a=f32,type_b=f32,m=9,n=5,k=21,bs=[1,1],nr=[3,1],per=[0,1,2,3],k_v=0,o=3"});
+  list.add({"NORM"}, {"type=f32,ne=[67,3,2,2],v=0,eps=0.00001,noncontig_rows=0",
+                      "type=f32,ne=[40,6,4,2],v=1,eps=0.1,noncontig_rows=1"});
+  list.add({"RMS_NORM"}, {"type=f32,ne=[67,3,2,2],v=0,eps=0.00001,inplace=0",
+                          "type=f32,ne=[40,6,4,2],v=1,eps=0.1,inplace=1"});
+  for (const std::string_view kind : {"max", "avg"}) {
+    const auto with = [&](std::string_view rest) {
+      return text("pool_type={},type_input=f32,{}", kind, rest);
+    };
+    list.add({"POOL_1D"}, {with("ne_input=[17,3,2,2],k0=4,s0=3,p0=2"),
+                           with("ne_input=[9,2,1,1],k0=1,s0=1,p0=2")});
+    list.add({"POOL_2D"}, {with("ne_input=[11,9,3,2],k0=3,k1=2,s0=2,s1=1,p0=1,p1=0"),
+                           with("ne_input=[6,5,2,1],k0=1,k1=3,s0=1,s1=2,p0=1,p1=2")});
+  }
+  list.add({"IM2COL"}, {"type_input=f32,type_kernel=f16,dst_type=f16,ne_input=[17,3,2,1],"
+                        "ne_kernel=[4,3,5,1],s0=3,s1=0,p0=1,p1=0,d0=2,d1=0,is_2D=0",
+                        "type_input=f32,type_kernel=f32,dst_type=f32,ne_input=[11,9,3,2],"
+                        "ne_kernel=[3,2,3,5],s0=2,s1=1,p0=0,p1=2,d0=1,d1=3,is_2D=1"});
+  list.add({"IM2COL_3D"},
+           {"type_input=f32,type_kernel=f32,dst_type=f32,ne_input=[7,6,5,6],ne_kernel=[3,2,2,3],"
+            "IC=3,s0=2,s1=1,s2=3,p0=1,p1=0,p2=2,d0=1,d1=3,d2=2,v=0",
+            "type_input=f32,type_kernel=f16,dst_type=f16,ne_input=[8,7,6,7],ne_kernel=[2,3,1,2],"
+            "IC=2,s0=1,s1=2,s2=1,p0=0,p1=1,p2=0,d0=2,d1=1,d2=1,v=1"});
+}
+
+}  // namespace
+
+std::vector<OpCase> built_in_cases() {
+  CaseList list;
+  add_elementwise(list);
+  add_movement(list);
+  add_layers(list);
+  return list.cases;
+}
+
+}  // namespace pippin
