@@ -4,7 +4,7 @@
 
 #include "api/promotion.h"
 #include "ops/elementwise.h"
-#include "ops/ranked_bits.h"
+#include "ops/sparse_constant.h"
 
 namespace pippin {
 namespace {
@@ -68,21 +68,9 @@ Value masked_constant(Graph& graph, const SparseMatrix& matrix, DType dtype) {
   check(matrix.shape.size() >= 2 && std::ranges::min(matrix.shape) >= 0,
         "the sparse matrix has the shape {}, but needs two or more sizes that are not negative",
         matrix.shape);
-  const Tensor mask(DType::u8, {ceil_div(element_count(matrix.shape), 8)});
+  element_count(matrix.shape);  // Throws if there are too many.
   const std::vector<float> values = list_of<float>("values", matrix.values);
-  const std::vector<int64_t> places = places_of(matrix, std::ssize(values));
-  std::fill_n(mask.data<uint8_t>(), mask.byte_count(), 0);
-  for (const int64_t place : places) mask.data<uint8_t>()[place / 8] |= 1 << place % 8;
-
-  const RankedBits ranks((BitStream(mask)));
-  std::vector<float> sums(ranks.ones());
-  for (size_t entry = 0; entry < values.size(); ++entry)
-    sums[ranks.rank(places[entry])] += values[entry];
-
-  Compressed tensor = Compressed::of(graph.constant(tensor_of(dtype, {ranks.ones()}, sums)));
-  tensor.mask = graph.constant(mask);
-  tensor.shape = matrix.shape;
-  return dequantize(tensor);
+  return sparse_constant(graph, dtype, matrix.shape, places_of(matrix, std::ssize(values)), values);
 }
 
 }  // namespace

@@ -108,9 +108,10 @@ def test_a_small_port_has_its_own_type():
 
 
 @pytest.mark.parametrize("indices", [ints(1, 5), ints([0, 1], [1, 2])])
-def test_sparse_constants(indices):
-    values = numpy_helper.from_array(floats(3, 4), "a")
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64])
+def test_sparse_constants(indices, dtype):
+    values = numpy_helper.from_array(floats(3, 4).astype(dtype), "a")
     sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(indices), [2, 3])
     model = make_model([node("Constant", "", "b", sparse_value=sparse), node("Add", "a b")], {})
     model.graph.sparse_initializer.append(sparse)
-    assert_matches(run(model, {})[0], floats([0, 6, 0], [0, 0, 8]))
+    assert_matches(run(model, {})[0], floats([0, 6, 0], [0, 0, 8]).astype(dtype))

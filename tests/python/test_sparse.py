@@ -6,10 +6,11 @@ import numpy as np
 import pippin
 import pytest
 import scipy.sparse
+from onnx import helper, numpy_helper
 from pippin import nn
 from pippin.nn import SparseMatrix
 
-from onnx_builder import one_op, random, run_onnxruntime
+from onnx_builder import ints, load_error, make_model, node, one_op, random, run_onnxruntime
 
 
 def pruned(*shape, dtype=np.float32):
@@ -65,6 +66,40 @@ def test_conv(rank):
     matrix = SparseMatrix.from_scipy(scipy.sparse.coo_array(weight.reshape(64, -1)), weight.shape)
     assert_close(getattr(nn, f"conv{rank}d")(x, matrix, padding=1), expected)
     assert_close(pippin.load(model.SerializeToString()).run({"x": x})["y"], expected)
+
+
+def sparse_model(weight, indices):
+    values = numpy_helper.from_array(weight[weight != 0], "w")
+    model = make_model([node("MatMul", "x w")], {"x": random(3, len(weight), dtype=weight.dtype)})
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(indices), weight.shape)
+    model.graph.sparse_initializer.append(sparse)
+    return model
+
+
+@pytest.mark.parametrize("places", [np.flatnonzero, np.argwhere])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_sparse_initializer_is_not_expanded(places, dtype):
+    weight, x = pruned(200, 96, dtype=dtype), random(3, 200, dtype=dtype)
+    model = pippin.load(sparse_model(weight, places(weight)).SerializeToString(), devices="cpu")
+    kernels = {row.kernel for row in model.plan().placement}
+    assert "sparse" in kernels and not kernels & {"scatter", "dequantize", "matmul"}
+    assert_close(model.run({"x": x})["y"], x.astype(float) @ weight.astype(float), 2e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize(
+    ("indices", "words"),
+    [
+        (ints(0, 4), "index 4 is out of range for a size of 4"),
+        (ints([0, 0], [-1, 1]), "index -1 is out of range for a size of 2"),
+        (ints([0, 0], [0, 2]), "index 2 is out of range for a size of 2"),
+        (ints(0, 1, 3), "2 sparse values in [2, 2] cannot have the indices i64[3]"),
+        (np.array([0, 3], np.float32), "cannot have the indices f32[2]"),
+    ],
+)
+def test_a_malformed_initializer_is_named(dtype, indices, words):
+    message = load_error(sparse_model(np.eye(2, dtype=dtype), indices))
+    assert '"w"' in message and words in message
 
 
 def test_entries_at_one_place_add_up_and_there_may_be_none():

@@ -4,6 +4,7 @@
 #include "ops/dequantize.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
+#include "ops/sparse_constant.h"
 #include "ops/views.h"
 
 namespace pippin::importer::onnx {
@@ -82,6 +83,34 @@ Value to_nearest_float(Value x, const SmallType& type, Rounding rounding) {
                 y);
 }
 
+/// Where each value of a sparse tensor lies, in row-major order.
+std::vector<int64_t> places_of(const SparseTensorProto& tensor, ModelFile& file) {
+  check(tensor.values.shape.size() == 1, "the sparse values of shape {} are not a list",
+        tensor.values.shape);
+  const int64_t count = tensor.values.shape[0];
+  const Extents flat{element_count(tensor.shape)};
+  const bool is_flat = tensor.indices.shape == Extents{count};
+  const Extents& sizes = is_flat ? flat : tensor.shape;
+  const Literal stored = tensor.indices.read(file);
+  check(stored.view.dtype == DType::i64 &&
+            (is_flat || stored.view.shape == Extents{count, std::ssize(sizes)}),
+        "{} sparse values in {} cannot have the indices {}{}", count, tensor.shape,
+        stored.view.dtype, stored.view.shape);
+
+  const std::vector<int64_t> indices = elements_of<int64_t>(stored.view);
+  check(!sizes.empty(), "a sparse tensor of no axes has no coordinates");
+  std::vector<int64_t> places(count);
+  auto index = indices.begin();
+  for (int64_t& place : places) {
+    for (const int64_t size : sizes) {
+      check(*index >= 0 && *index < size, "the sparse index {} is out of range for a size of {}",
+            *index, size);
+      place = place * size + *index++;
+    }
+  }
+  return places;
+}
+
 }  // namespace
 
 double SmallType::decoded(int code) const {
@@ -133,14 +162,17 @@ Value constant_of(Graph& graph, const TensorProto& tensor, ModelFile& file) {
 }
 
 Value constant_of(Graph& graph, const SparseTensorProto& tensor, ModelFile& file) {
+  const std::vector<int64_t> places = places_of(tensor, file);
+  if (const DataType type(tensor.values.type);
+      !type.small && (type.dtype == DType::f32 || type.dtype == DType::f16)) {
+    return sparse_constant(graph, type.dtype, tensor.shape, places,
+                           elements_of<float>(tensor.values.read(file).view));
+  }
   const Value values = constant_of(graph, tensor.values, file);
-  const Value indices = constant_of(graph, tensor.indices, file);
-  const Shape shape = shape_of(tensor.shape);
-  const bool is_flat = indices.rank() == 1;
-  const Value zeros =
-      broadcast_to(scalar_like(values, 0), is_flat ? Shape{element_count(shape)} : shape);
-  const Indices places = is_flat ? Indices{indices} : as_tuples(indices);
-  return reshape(scatter_at(zeros, places, values, Update::replace, Negative::refused), shape);
+  const Value zeros = broadcast_to(scalar_like(values, 0), {element_count(tensor.shape)});
+  const Indices indices{graph.constant(tensor_of(DType::i64, tensor.values.shape, places))};
+  return reshape(scatter_at(zeros, indices, values, Update::replace, Negative::refused),
+                 shape_of(tensor.shape));
 }
 
 Value cast_to_small(Value x, const SmallType& type, Rounding rounding) {
