@@ -43,8 +43,8 @@ class PIPPIN_API Function {
  public:
   using Body = std::function<std::vector<Array>(const std::vector<Array>&)>;
 
-  /// Of the options, `function` and `precision` don't apply: each op rounds to its own type. With
-  /// `borrow_weights`, the views that the body captures must stay valid and unchanged.
+  /// Each op rounds to its own type, so `precision` may only be `declared` or `bf16`. `function`
+  /// doesn't apply. With `borrow_weights`, what the body captures must stay valid and unchanged.
   explicit Function(Body body, const Options& options = {});
 
   /// Returns new tensors.

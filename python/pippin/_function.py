@@ -77,6 +77,7 @@ def compile(
     /,
     *,
     devices: str | None = None,
+    precision: str | None = None,
     threads: int | None = None,
     memory_limit: int | str | None = None,
     borrow_weights: bool = False,
@@ -85,6 +86,7 @@ def compile(
 def compile(
     *,
     devices: str | None = None,
+    precision: str | None = None,
     threads: int | None = None,
     memory_limit: int | str | None = None,
     borrow_weights: bool = False,
@@ -94,6 +96,7 @@ def compile(
     /,
     *,
     devices: str | None = None,
+    precision: str | None = None,
     threads: int | None = None,
     memory_limit: int | str | None = None,
     borrow_weights: bool = False,
@@ -107,6 +110,7 @@ def compile(
 
     Args:
         devices: as for `load`.
+        precision: "bf16" lets matmuls and convs round their operands to bfloat16, for speed.
         threads: by default, one for each physical core that this process may use.
         memory_limit: as for `load`.
         borrow_weights: read large captured arrays where they lie, which is slower than packed
@@ -114,7 +118,7 @@ def compile(
     """
     options = make_options(
         devices=devices,
-        precision=None,
+        precision=precision,
         threads=threads,
         function=None,
         memory_limit=memory_limit,

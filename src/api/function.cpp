@@ -6,6 +6,8 @@
 #include "api/specialise.h"
 #include "api/trace_cache.h"
 #include "ir/complexity.h"
+#include "ops/elementwise.h"
+#include "passes/rewrite.h"
 #include "runtime/gpu_memory.h"
 
 namespace pippin {
@@ -22,11 +24,20 @@ std::string description_of(std::string_view kernel, const Origins& origins) {
 
 Options options_for_tracing(Options options) {
   check(options.function.empty(), "only a Core ML package has functions to choose from");
-  if (options.precision.value_or(Precision::declared) != Precision::declared) {
-    throw Error("a compiled function has no choice of precision", "convert arrays with astype");
+  options.precision = options.precision.value_or(Precision::declared);
+  if (options.precision != Precision::declared && options.precision != Precision::bf16) {
+    throw Error("a compiled function's precision is declared or bf16",
+                "convert arrays with astype");
   }
-  options.precision = Precision::declared;
   return options;
+}
+
+/// A trace's roundings are what its types mean. As casts, they stay at any precision.
+Graph with_marks_as_casts(const Graph& graph) {
+  return rewrite(graph, [](Value value) {
+    const auto* mark = value.as<Mark>();
+    return mark ? widen(cast(value.operand(0), mark->as)) : Value();
+  });
 }
 
 /// The GPU whose memory holds an argument, or -1.
@@ -103,6 +114,8 @@ void TraceCache::compile(CompiledTrace& entry, const TracedCall& call) const {
   if (graph.outputs().empty()) return;
   ImportedModel model{
       with_sizes_as_inputs(specialise(graph, call.sizes, entry.pinned), entry.sizes)};
+  if (settings_.compile.precision != Precision::declared)
+    model.graph = with_marks_as_casts(model.graph);
   // Work goes to its arguments, and otherwise to the device that suits the first call's sizes.
   Targets targets = entry.gpu >= 0 && settings_.devices == "auto"
                         ? choose_targets(text("cuda:{}", entry.gpu), {}, 1, Precision::declared)

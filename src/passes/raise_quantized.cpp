@@ -2,9 +2,11 @@
 // the integers behind them.
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/dequantize.h"
 #include "ops/integer_products.h"
+#include "ops/sources.h"
 #include "passes/passes.h"
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
@@ -50,10 +52,11 @@ struct Dequantized {
 };
 
 /// The 8-bit integers that `value` is a cast of.
-Value bytes_behind(Value value) {
-  const Value inner = value.as<Reshape>() ? value.operand(0) : value;
-  if (!inner.as<Cast>() || !is_byte(inner.operand(0).dtype())) return {};
-  return reshape(inner.operand(0), value.shape());
+Value bytes_behind(Value value, int views = 0) {
+  if (value.as<Cast>() && is_byte(value.operand(0).dtype())) return value.operand(0);
+  if ((!value.as<Reshape>() && !value.as<Transpose>()) || views == kMaxViews) return {};
+  const Value source = bytes_behind(value.operand(0), views + 1);
+  return source ? value.graph().add(value->op, {source}) : source;
 }
 
 /// The one number in a constant, perhaps reshaped or widened. Null stands for 0.
@@ -63,7 +66,9 @@ std::optional<double> number_in(Value value) {
          (value.as<Cast>() && value.dtype() == DType::f32 && is_byte(value.operand(0).dtype()))) {
     value = value.operand(0);
   }
-  return scalar_of(value);
+  const auto* dims = value.as<Dims>();
+  if (!dims || dims->values.size() != 1 || !dims->values[0].is_constant()) return scalar_of(value);
+  return static_cast<double>(dims->values[0].value());
 }
 
 /// Whether multiplying steps by it keeps their order, and dividing by it gives them back.
@@ -81,14 +86,27 @@ std::optional<Dequantized> match_compressed(Value value) {
   return Dequantized{{reshape(tensor.codes, value.shape()), zero_point}, widen(*tensor.scale)};
 }
 
+/// What is subtracted from codes, in their type: a cast of it, or a number that it holds.
+Value zero_point_behind(Value term, DType dtype) {
+  if (const Value bytes = bytes_behind(term)) return bytes.dtype() == dtype ? bytes : Value();
+  const double number = number_in(term.as<Cast>() ? term.operand(0) : term).value_or(NAN);
+  const double low = dtype == DType::i8 ? INT8_MIN : 0;
+  if (number != std::round(number) || number < low || number > low + UINT8_MAX) return {};
+  return scalar(term.graph(), dtype, number);
+}
+
+/// The zero point and the scale may each be left out.
 std::optional<Dequantized> match_spelled_out(Value value) {
-  if (!is_applied(Fn::mul, value) || value.dtype() != DType::f32) return std::nullopt;
-  const bool is_shifted = is_applied(Fn::sub, value.operand(0));
-  const Value steps = is_shifted ? value.operand(0).operand(0) : value.operand(0);
-  const Value codes = bytes_behind(steps);
+  if (value.dtype() != DType::f32) return std::nullopt;
+  const bool is_scaled = is_applied(Fn::mul, value);
+  const Value steps = is_scaled ? value.operand(0) : value;
+  const bool is_shifted = is_applied(Fn::sub, steps);
+  const Value codes = bytes_behind(is_shifted ? steps.operand(0) : steps);
   if (!codes || codes.shape() != value.shape()) return std::nullopt;
-  const Value zero_point = is_shifted ? bytes_behind(value.operand(0).operand(1)) : Value();
-  if (is_shifted && (!zero_point || zero_point.dtype() != codes.dtype())) return std::nullopt;
+  const Value zero_point =
+      is_shifted ? zero_point_behind(steps.operand(1), codes.dtype()) : Value();
+  if (is_shifted && !zero_point) return std::nullopt;
+  const Value scale = is_scaled ? value.operand(1) : scalar_like(value, 1);
 
   const auto with_rank = [&](Value part) {
     if (!part) return part;
@@ -96,7 +114,7 @@ std::optional<Dequantized> match_spelled_out(Value value) {
     shape.insert(shape.begin(), value.rank() - part.rank(), 1);
     return reshape(part, shape);
   };
-  return Dequantized{{codes, with_rank(zero_point)}, with_rank(value.operand(1))};
+  return Dequantized{{codes, with_rank(zero_point)}, with_rank(scale)};
 }
 
 std::optional<Dequantized> match_dequantized(Value value, int views = 0) {

@@ -177,6 +177,9 @@ def test_a_traced_matmul_of_bytes_runs_on_integers():
     product = pippin.compile(lambda a, b: a.astype(pippin.int32) @ b.astype(pippin.int32))
     assert_matches(product(a, b), a.astype(np.int32) @ b.astype(np.int32))
     assert [kernel.split(":")[0] for kernel in product.kernels(a, b)][-1] == "matmul_int8"
+    layer = pippin.compile(lambda a: pippin.nn.linear(a.astype(np.int32), b.T), devices="cpu")
+    assert_matches(layer(a), a.astype(np.int32) @ b.astype(np.int32))
+    assert layer.kernels(a)[-1].startswith("matmul_int8")
 
 
 def test_bf16_is_within_its_rounding_of_f32(monkeypatch):
@@ -187,3 +190,47 @@ def test_bf16_is_within_its_rounding_of_f32(monkeypatch):
     assert np.linalg.norm(result - expected) < 1e-2 * np.linalg.norm(expected)
     monkeypatch.setenv("PIPPIN_PRECISION", "bf16")
     assert_matches(run(model, inputs, devices="cpu")[0], result, 0, 0)
+
+
+def test_a_compiled_function_takes_bf16_and_keeps_its_own_roundings():
+    x, w = random(40, 64), random(30, 64)
+
+    def layer(x):
+        coarse = (x * 3).astype(pippin.float16).astype(pippin.float32)
+        return pippin.nn.linear(x, w), coarse
+
+    product, coarse = pippin.compile(layer, devices="cpu", precision="bf16")(x)
+    assert_matches(coarse, (x * 3).astype(np.float16).astype(np.float32), 0, 0)
+    # It rounds where a model does, which depends on the processor.
+    model = one_op("Gemm", [x, w], transB=1)
+    assert_matches(product, run(model, {"x": x}, devices="cpu", precision="bf16")[0], 0, 0)
+    assert np.linalg.norm(product - x @ w.T) < 1e-2 * np.linalg.norm(product)
+    with pytest.raises(pippin.Error, match="declared or bf16"):
+        pippin.compile(layer, precision="f32")
+
+
+@pytest.mark.parametrize(
+    ("zero", "scale", "is_raised"),
+    [(99, 0.25, True), (255.0, None, True), (None, None, True), (99.5, 1, False), (-1, 1, False)],
+)
+def test_traced_layers_of_dequantised_bytes_run_on_integers(zero, scale, is_raised):
+    x = codes(np.uint8, 2, 8, 6, 5)
+    filters, matrix = codes(np.int8, 16, 8, 3, 3), codes(np.int8, 9, 5)
+    scales = 2.0 ** -np.arange(16, dtype=np.float32).reshape(16, 1, 1, 1)
+
+    def dequantised(x):
+        x = x.astype(np.float32) if zero is None else x.astype(np.float32) - zero
+        return x if scale is None else x * scale
+
+    def layers(x):
+        convolved = pippin.nn.conv2d(dequantised(x), pippin.asarray(filters) * scales, padding=1)
+        return convolved, pippin.nn.linear(dequantised(x), matrix)
+
+    function = pippin.compile(layers, devices="cpu")
+    kernels = [kernel.split(":")[0] for kernel in function.kernels(x)]
+    assert (kernels == ["conv_int8", "matmul_int8"]) == is_raised
+    convolved, multiplied = function(x)
+    real = dequantised(x)
+    model = one_op("Conv", [real, filters * scales], pads=[1] * 4)
+    assert_matches(convolved, run_onnxruntime(model, {"x": real})[0], 0, 0)
+    assert_matches(multiplied, real @ matrix.T, 0, 0)
