@@ -17,6 +17,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -46,31 +47,53 @@ def logging(topic: str) -> Iterator[list[str]]:
         lines += re.findall(rf"^pippin: {topic}: (.*)", log.read(), re.MULTILINE)
 
 
-def problem_with(layer: str) -> str | None:
-    if layer.startswith("reference"):
+class Layer(NamedTuple):
+    line: str  # without its comment
+    form: str  # such as "planar", or else the kernel's name
+
+    @staticmethod
+    def of(logged: str) -> "Layer":
+        line, _, comment = logged.partition("  # ")
+        form = re.search(r", as (\w+)$", comment)
+        return Layer(line, form[1] if form else line.partition(":")[0].removesuffix(" in bf16"))
+
+
+def problem_with(layer: Layer) -> str | None:
+    if layer.form == "reference":
         return "it runs on the reference kernel"
-    command = [str(PROGRAM), "replay", layer, "--runs", "1", "--threads", str(THREADS), "--json"]
+    command = [
+        str(PROGRAM),
+        "replay",
+        layer.line,
+        "--runs",
+        "1",
+        "--threads",
+        str(THREADS),
+        "--json",
+    ]
     result = subprocess.run(command, capture_output=True, text=True)
     if not result.stdout:
         return result.stderr.strip() or f"replay ended with status {result.returncode}"
     report = json.loads(result.stdout)
     if report["kernels"] != [report["logged_kernel"]]:
         return f"it replays on {report['kernels']}"
+    if layer.form not in report["kernels"] + report["steps"]:
+        return f"it replays as {report['steps']}, not as {layer.form}"
     return None if report["passed"] else f"its error is {report['error']}"
 
 
-def check_layers(workload: Workload, contender: Contender, known: dict[str, str | None]) -> bool:
+def check_layers(workload: Workload, contender: Contender, known: dict[Layer, str | None]) -> bool:
     """`known` has the problems of the layers that have been replayed already."""
     runtime = importlib.import_module(f"bench.runtimes.{contender.runtime}")
     path, inputs = contender.file(), workload.inputs()
     with logging("layers") as lines:
         runtime.load(path, THREADS)(inputs)
-    layers = [line.partition("  # ")[0] for line in lines if not line.startswith("warning: ")]
+    layers = [Layer.of(line) for line in lines if not line.startswith("warning: ")]
     for layer in dict.fromkeys(layers):
         if layer not in known:
             known[layer] = problem_with(layer)
     failed = [layer for layer in dict.fromkeys(layers) if known[layer]]
-    kernels = Counter(layer.partition(":")[0] for layer in layers)
+    kernels = Counter(layer.form for layer in layers)
     print(
         f"{workload.name}, {contender.name}: {len(set(layers))} distinct layers,",
         f"{len(failed)} failed, {len(lines) - len(layers)} warnings;",
@@ -78,7 +101,7 @@ def check_layers(workload: Workload, contender: Contender, known: dict[str, str 
         flush=True,
     )
     for layer in failed:
-        print(f"  {known[layer]}:\n    {layer}")
+        print(f"  {known[layer]}:\n    {layer.line}")
     return bool(layers) and not failed
 
 
@@ -106,7 +129,7 @@ def main() -> int:
     names = parser.parse_args().networks
     os.environ["PIPPIN_DEVICES"] = "cpu"
 
-    known: dict[str, str | None] = {}
+    known: dict[Layer, str | None] = {}
     failed = [
         name
         for name in names

@@ -1,17 +1,20 @@
-// No kernel ships untested: each in the list needs a case here that reaches it. A case is a layer's
-// line with random sizes. It runs at every instruction set, on several threads and on scattered
-// buffers between guard bytes, against the reference device. The other files test the edges.
+// No kernel ships untested: each in the list, and each of its forms, needs a case here that reaches
+// it. A case is a layer's line with random sizes. It runs at every instruction set, on several
+// threads and on scattered buffers between guard bytes, against the reference device. The other
+// files test the edges.
 
 #include "devices/cpu/kernel_list.h"
 
 #include "runtime/layer.h"
 #include "support/layer_lines.h"
+#include "support/opencl.h"
 #include "tools/replay.h"
 
 namespace pippin::test {
 namespace {
 
 constexpr int kSeeds = 4;
+constexpr std::string_view kLogPrefix = "pippin: layers: ";
 
 /// `$name` in a line stands for one of `low`, `low + step`, ... up to `high`.
 struct Size {
@@ -22,13 +25,14 @@ struct Size {
 };
 
 struct Case {
-  std::string_view kernel;
-  std::string line;  ///< Its result is %y.
+  std::string_view name;  ///< A kernel's, perhaps followed by "_as_" and a form.
+  std::string line;       ///< Its result is %y.
   std::vector<Size> sizes;
   Tolerance tolerance = kSameBits;
 };
 
 constexpr Tolerance kSum{3e-5};
+constexpr Tolerance kRoundedSum{5e-2};
 
 std::string input(std::string_view name, std::string_view type) {
   return text("%{} = input(type={});", name, type);
@@ -47,8 +51,46 @@ const std::vector<Size> kSliding = {{'n', 1, 2},  {'c', 2, 21}, {'o', 1, 70}, {'
                                     {'w', 7, 19}, {'k', 2, 4},  {'s', 1, 3},  {'t', 1, 2},
                                     {'d', 1, 2},  {'p', 0, 1}};
 const std::vector<Size> kMatrices = {{'b', 1, 3}, {'m', 1, 20}, {'k', 10, 70}, {'n', 10, 140}};
+const std::vector<Size> kPlanes = {{'n', 1, 2},   {'c', 2, 3}, {'o', 1, 7}, {'h', 12, 16},
+                                   {'w', 70, 99}, {'k', 2, 4}, {'s', 1, 2}, {'t', 1, 1},
+                                   {'d', 1, 2},   {'p', 0, 1}};
+const std::vector<Size> kBlocks = {{'n', 1, 2}, {'c', 16, 48}, {'h', 4, 6},
+                                   {'w', 5, 8}, {'k', 3, 4},   {'s', 1, 2},
+                                   {'t', 1, 2}, {'d', 1, 2},   {'p', 0, 1}};
+
+const std::string kChannelsLast =
+    input("t", "f32[$n, $h, $w, $c]") + "%x = transpose(%t, order=[0, 3, 1, 2]);";
+const std::string kConv =
+    kImage + weights("w", "f32[$o, $c, $k, 3]") + "%y = conv(%x, %w, " + kWindow + ")";
+const std::string kDepthwise =
+    weights("w", "f32[$c, 1, $k, 3]") + "%y = conv(%x, %w, groups=$c, " + kWindow + ")";
+const std::string kPool = "%y = pool(%x, kind=average, window=[$k, 3], " + kWindow + ")";
+const std::string kMatMul = input("x", "f32[$b, $m, $k]") + weights("w", "f32[$k, $n]") +
+                            input("r", "f32[$m, $n]") + "%p = matmul(%x, %w); %y = add(%p, %r)";
+const std::string kBytes = "low=-128, high=127";
 
 const Case kCases[] = {
+    {"conv_int8",
+     input("x", "u8[$n, $c, $h, $w]") + weights("w", "i8[$o, $c, $k, 3]", kBytes) +
+         "%u = constant(value=u8[1, 1, 1, 1]{131}); %v = constant(value=i8[1, 1, 1, 1]{$p});"
+         "%y = integer_conv(%x, %w, %u, %v, " +
+         kWindow + ")",
+     kSliding},
+    {"matmul_int8",
+     input("x", "i8[$b, $m, $k]") + weights("w", "i8[$k, $n]", kBytes) +
+         "%u = constant(value=i8[1, 1, 1]{-9}); %v = constant(value=i8[1, 1]{0});"
+         "%y = integer_matmul(%x, %w, %u, %v)",
+     kMatrices},
+    {"sparse",
+     input("x", "f32[$m, $k]") + weights("w", "f32[$k, $n]", "low=-1, high=1, zeros=15500") +
+         "%y = matmul(%x, %w)",
+     {{'m', 1, 30}, {'k', 126, 131}, {'n', 126, 131}},
+     kSum},
+    {"sparse",
+     kImage + weights("w", "f32[$o, $c, 2, 3]", "low=-1, high=1, zeros=11500") +
+         "%y = conv(%x, %w, " + kSame + ")",
+     {{'n', 1, 2}, {'c', 31, 32}, {'o', 63, 66}, {'h', 1, 5}, {'w', 2, 7}},
+     kSum},
     {"bottleneck",
      input("x", "f32[1, $c, $h, $w]") + weights("e", "f32[$e, $c, 1, 1]") +
          weights("d", "f32[$e, 1, 3, 3]") + weights("p", "f32[$o, $e, 1, 1]") +
@@ -60,15 +102,17 @@ const Case kCases[] = {
      kImage + weights("w", "f32[$o, $c, 3, 3]") + "%y = conv(%x, %w, " + kSame + ")",
      {{'n', 1, 1}, {'c', 32, 48, 16}, {'o', 32, 70}, {'h', 13, 19}, {'w', 13, 19}},
      {2e-4}},
-    {"depthwise",
-     kImage + weights("w", "f32[$c, 1, $k, 3]") + "%y = conv(%x, %w, groups=$c, " + kWindow + ")",
-     kSliding, kSum},
-    {"conv", kImage + weights("w", "f32[$o, $c, $k, 3]") + "%y = conv(%x, %w, " + kWindow + ")",
-     kSliding, kSum},
-    {"matmul",
-     input("x", "f32[$b, $m, $k]") + weights("w", "f32[$k, $n]") + input("r", "f32[$m, $n]") +
-         "%p = matmul(%x, %w); %y = add(%p, %r)",
-     kMatrices, kSum},
+    {"depthwise", kChannelsLast + kDepthwise, kBlocks, kSum},
+    {"depthwise_as_planar", kImage + kDepthwise, kPlanes, kSum},
+    {"depthwise_as_blocked", kImage + kDepthwise, kBlocks, kSum},
+    {"conv", kConv, kSliding, kSum},
+    {"conv_as_planar", kConv, kPlanes, kSum},
+    {"conv_as_conv_bf16", "conv in bf16:" + kConv, kSliding, kRoundedSum},
+    {"matmul", kMatMul, kMatrices, kSum},
+    {"matmul_as_matvec",
+     input("x", "f32[$b, $k]") + input("w", "f32[$k, $n]") + "%y = matmul(%x, %w)", kMatrices,
+     kSum},
+    {"matmul_as_matmul_bf16", "matmul in bf16:" + kMatMul, kMatrices, kRoundedSum},
     {"rows", input("x", "f32[$b, $m, $n]") + "%y = softmax(%x, axis=2)", kMatrices, kSum},
     {"elementwise",
      input("x", "f32[$b, $m, $n]") + input("z", "f32[$m, 1]") + "%s = mul(%x, %z); %y = abs(%s)",
@@ -77,8 +121,22 @@ const Case kCases[] = {
      input("q", "f32[$b, $m, $k]") + input("k", "f32[$b, $n, $k]") + input("v", "f32[$n, $k]") +
          input("bias", "f32[$m, $n]") + "%y = attention(%q, %k, %v, %bias, scale=0.3)",
      kMatrices, kSum},
-    {"pool", kImage + "%y = pool(%x, kind=average, window=[$k, 3], " + kWindow + ")", kSliding,
+    {"pool_int8",
+     input("x", "i8[$n, $c, $h, $w]") + "%y = pool(%x, kind=max, window=[$k, 3], " + kWindow + ")",
+     kSliding},
+    {"pool", kChannelsLast + kPool, kSliding, kSum},
+    {"pool_as_blocked", kImage + kPool, kBlocks, kSum},
+    {"pool_as_planar", kImage + kPool, kPlanes, kSum},
+    {"moments",
+     kImage + "%y = layer_norm(%x, axes=[2, 3], epsilon=0.001)",
+     {{'n', 1, 2}, {'c', 1, 36}, {'h', 2, 20}, {'w', 7, 20}},
      kSum},
+    {"resample",
+     kImage + "%y = resample(%x, axis=3, count=$o, start=-1, step=$s, divisor=$k, is_cubic=true, "
+              "cubic_slope=-0.75)",
+     kSliding, kSum},
+    {"fft", input("x", "f32[$m, $n, 2]") + "%y = fft(%x, length=$n, divisor=root_of_length)",
+     kMatrices, kSum},
     {"gather",
      input("x", "f16[$b, $k, $n]") + input("i", "i32[2, $m]") + "%y = gather(%x, %i, axis=1)",
      kMatrices},
@@ -137,37 +195,57 @@ std::string with_random_sizes(const Case& example, Random& random) {
 
 std::vector<std::string> kernel_names() {
   std::vector<std::string> names;
-  for (const cpu::Kernel& kernel : cpu::kernel_list()) names.emplace_back(kernel.name);
+  for (const cpu::Kernel& kernel : cpu::kernel_list()) {
+    names.emplace_back(kernel.name);
+    for (const std::string_view form : kernel.forms) {
+      if (!form.empty()) names.push_back(text("{}_as_{}", kernel.name, form));
+    }
+  }
   return names;
+}
+
+/// What a line of the log says ran, as a case names it.
+std::string name_in(const std::string& logged) {
+  const size_t form = logged.rfind(", as ");
+  const std::string kernel = parse_layer(logged.substr(kLogPrefix.size())).kernel;
+  return form == logged.npos ? kernel : kernel + "_as_" + logged.substr(form + 5);
 }
 
 class EveryKernel : public testing::TestWithParam<std::string> {};
 
 TEST_P(EveryKernel, MatchesTheReferenceOnRandomShapesAndReplays) {
-  const std::string& kernel = GetParam();
-  ASSERT_GT(std::ranges::count(kCases, kernel, &Case::kernel), 0) << "add a case for it";
+  const std::string& name = GetParam();
+  if (name.ends_with("bf16") && !cpu::best_kernels().word_dot(cpu::Arithmetic::bf16))
+    GTEST_SKIP() << "this processor has no bf16 products";
   Random random(1);
+  int reached = 0;  // A form goes by the sizes, so some draws may get another.
   for (const Case& example : kCases) {
-    for (int seed = 0; seed < kSeeds && example.kernel == kernel; ++seed) {
+    for (int seed = 0; seed < kSeeds && example.name == name; ++seed) {
+      const GpuSample on_gpus(seed, kSeeds);
       const std::string line = with_random_sizes(example, random);
       SCOPED_TRACE(line);
-      const Graph graph = parse_layer(line).graph;
+      const Layer layer = parse_layer(line);
+      const CompileOptions options{layer.precision};
+      const Graph& graph = layer.graph;
       for (const cpu::KernelSet* kernels : cpu::available_kernels()) {
-        const auto model = compile(graph, *make_cpu_device(*kernels, 1));
-        ASSERT_THAT(model->program().last_stage().compiled->kernels(),
-                    testing::Contains(testing::Field(&KernelInfo::name, kernel)))
+        const auto model = compile(graph, *make_cpu_device(*kernels, 1), options);
+        ASSERT_THAT(
+            model->program().last_stage().compiled->kernels(),
+            testing::Contains(testing::Field(&KernelInfo::name, name.substr(0, name.find("_as_")))))
             << "on " << kernels->name;
       }
-      expect_like_reference(graph, example.tolerance);
-      if (seed > 0) continue;
+      const Tensors inputs = random_inputs(graph);
+      expect_on_cpu(graph, inputs, run_reference(graph, inputs), example.tolerance, options);
 
-      for (const std::string& logged : layer_lines([&] { run(graph, random_inputs(graph)); })) {
+      for (const auto& logged : layer_lines([&] { run(graph, inputs, cpu_device(), options); })) {
+        if (name_in(logged) != name || reached++ > 0) continue;
         const Replay report = replay({logged, 2, 1});
         EXPECT_TRUE(report.passed()) << logged;
         EXPECT_THAT(report.kernels, testing::ElementsAre(report.logged_kernel)) << logged;
       }
     }
   }
+  EXPECT_GE(reached, kSeeds / 2) << "add a case that reaches it";
 }
 
 INSTANTIATE_TEST_SUITE_P(InTheList, EveryKernel, testing::ValuesIn(kernel_names()),

@@ -64,6 +64,20 @@ def test_a_line_has_shapes_types_options_and_the_source_op(logged):
     assert warnings == ""
 
 
+def test_a_line_says_which_form_of_its_kernel_ran(cli, logged):
+    (line,), _ = logged(lambda: pippin.compile(pippin.matmul, devices="cpu")(*[random(8, 8)] * 2))
+    assert line.startswith(f"{PREFIX}matmul:") and line.endswith(", as matvec")
+    assert cli.json("replay", line, "--runs", 1)["steps"] == ["matvec"]
+
+
+def test_copying_a_first_state_is_no_cause_for_a_warning(logged):
+    weights = {"weight_ih_l0": random(8, 4), "weight_hh_l0": random(8, 8)}
+    layer = pippin.compile(lambda x: pippin.nn.rnn(x, weights)[0], devices="cpu")
+    lines, warnings = logged(lambda: layer(random(3, 2, 4)))
+    assert any(line.startswith(f"{PREFIX}recurrent:") for line in lines)
+    assert warnings == ""
+
+
 def test_a_gather_gets_indices_in_range(cli, logged):
     function = pippin.compile(lambda i: pippin.nn.embedding(i, random(1, 40)), devices="cpu")
     lines, _ = logged(lambda: function(np.zeros(50, np.int64)))

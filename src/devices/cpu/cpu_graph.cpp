@@ -71,7 +71,7 @@ Schedule CpuGraph::bind(const Call& call, const Seats& seats, bool logs) const {
     } catch (const Error&) {
       within(describe(kernels_[k].origins), [] { throw; });
     }
-    if (logs) log.add(binding, kernels_[k]);
+    if (logs) log.add(binding, *chosen_[k], kernels_[k]);
   }
   Schedule schedule = binder.finish();
   if (logs) log.print(schedule);

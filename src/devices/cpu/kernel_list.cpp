@@ -79,22 +79,28 @@ void either(const Binding& binding) {
   }
 }
 
+constexpr decltype(Kernel::forms) as(auto... forms) { return {forms...}; }
+
 constexpr auto kKernels = std::to_array<Kernel>({
     {"conv_int8", anchored<is_a<IntegerConv>>, bind_conv, plan_product},
     {"matmul_int8", anchored<is_a<IntegerMatMul>>, bind_matmul, plan_product},
     {"bottleneck", [](const Machine&, const Fusion& f) { return !f.upstream.empty(); },
      bind_bottleneck, plan_bottleneck},
     {"sparse", prefers_sparse, bind_sparse, plan_sparse},
-    {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, /*is_roomy=*/true},
+    {"winograd", anchored<prefers_winograd>, bind_winograd, plan_winograd, as(), /*is_roomy=*/true},
     {"depthwise", anchored<is_depthwise>,
-     either<bind_planar_conv, bind_blocked_depthwise, bind_depthwise>, plan_depthwise},
-    {"conv", anchored<is_a<Conv>>, either<bind_planar_conv, bind_conv>, plan_product},
-    {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product},
+     either<bind_planar_conv, bind_blocked_depthwise, bind_depthwise>, plan_depthwise,
+     as("planar", "blocked")},
+    {"conv", anchored<is_a<Conv>>, either<bind_planar_conv, bind_conv>, plan_product,
+     as("planar", "conv_bf16")},
+    {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product,
+     as("matvec", "matmul_bf16")},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
     {"attention", alone<is_a<Attention>>, bind_attention},
     {"pool_int8", alone<is_byte_pool>, bind_byte_pool},
-    {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_blocked_pool, bind_pool>},
+    {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_blocked_pool, bind_pool>, plan_strips,
+     as("planar", "blocked")},
     {"moments", alone<is_a<Moments>>, bind_moments},
     {"resample", alone<is_a<Resample>>, bind_resample},
     {"fft", alone<is_a<Fft>>, bind_fft},

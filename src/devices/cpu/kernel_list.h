@@ -2,6 +2,7 @@
 
 // The one list of the CPU's kernels, from which they are chosen and tested.
 
+#include <array>
 #include <span>
 
 #include "devices/cpu/kernels.h"
@@ -14,6 +15,8 @@ struct Kernel {
   void (*bind)(const Binding&);
   /// For each of the fusion's nodes that has an operand packed ahead of time.
   PackPlan (*plan)(const Machine&, Value node) = plan_strips;
+  /// The names that its step may go by instead, according to layouts, sizes and the precision.
+  std::array<std::string_view, 2> forms{};
   /// Whether it needs much more scratch memory than a later kernel that takes the same fusions.
   bool is_roomy = false;
 };

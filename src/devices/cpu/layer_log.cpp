@@ -1,7 +1,6 @@
 #include "devices/cpu/layer_log.h"
 
 #include "base/log.h"
-#include "devices/cpu/kernel_list.h"
 #include "ops/ops.h"
 #include "runtime/borrowing.h"
 #include "runtime/layer.h"
@@ -59,7 +58,7 @@ std::vector<std::string> warnings_about(const Layer& layer) {
 std::optional<std::string> warning_about(const Step& step, std::string_view kernel) {
   if (step.kernel == "reference") return "it runs on the reference kernel, which is very slow";
   if (step.kernel == "pack") return "an operand is packed in each run, as weights are only once";
-  constexpr std::array kCopyByNature = {"concat", "overwrite", "scatter", "append"};
+  constexpr std::array kCopyByNature = {"concat", "overwrite", "scatter", "append", "recurrent"};
   if (step.kernel != "copy" || std::ranges::count(kCopyByNature, kernel) > 0) return std::nullopt;
   return text("{} bytes are copied in each run, because of their strides", step.bytes / 2);
 }
@@ -72,7 +71,7 @@ std::string harmless(std::string words) {
 
 }  // namespace
 
-void LayerLog::add(const Binding& binding, const KernelInfo& kernel) {
+void LayerLog::add(const Binding& binding, const Kernel& chosen, const KernelInfo& kernel) {
   const Machine& machine = binding.machine;
   const auto layer_with = [&](bool keeps_symbols) {
     return Layer::of(binding.fusion, binding.binder.bindings(), keeps_symbols,
@@ -91,19 +90,21 @@ void LayerLog::add(const Binding& binding, const KernelInfo& kernel) {
   }
   layer.kernel = kernel.name;
   layer.precision = machine.precision;
-  entries_.push_back({&kernel, to_line(layer), std::move(warnings)});
+  entries_.push_back({&kernel, chosen.forms, to_line(layer), std::move(warnings)});
 }
 
 void LayerLog::print(const Schedule& schedule) const {
   auto step = schedule.steps.begin();
-  for (auto [kernel, line, warnings] : entries_) {
+  for (auto [kernel, forms, line, warnings] : entries_) {
     const auto first = step;
+    std::string form;
     for (; step != schedule.steps.end() && step->origins == &kernel->origins; ++step) {
       if (const auto warning = warning_about(*step, kernel->name)) warnings.push_back(*warning);
+      if (std::ranges::count(forms, step->kernel) > 0) form = text(", as {}", step->kernel);
     }
     if (step == first) continue;
     const std::string source = kernel->origins.empty() ? kernel->name : describe(kernel->origins);
-    log_line(kLayersTopic, harmless(text("{}  # {}", line, source)));
+    log_line(kLayersTopic, harmless(text("{}  # {}{}", line, source, form)));
     for (const std::string& warning : warnings)
       log_line(kLayersTopic, harmless(text("warning: {}: {}", source, warning)));
   }

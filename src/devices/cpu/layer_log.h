@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/cpu/kernels.h"
+#include "devices/cpu/kernel_list.h"
 
 namespace pippin::cpu {
 
@@ -13,13 +13,14 @@ inline constexpr std::string_view kLayersTopic = "layers";
 class LayerLog {
  public:
   /// Just after the kernel has been bound.
-  void add(const Binding& binding, const KernelInfo& kernel);
+  void add(const Binding& binding, const Kernel& chosen, const KernelInfo& kernel);
   /// Leaves out the kernels that turned out to have nothing to do.
   void print(const Schedule& schedule) const;
 
  private:
   struct Entry {
     const KernelInfo* kernel;
+    std::span<const std::string_view> forms;
     std::string line;
     std::vector<std::string> warnings;
   };
