@@ -1,6 +1,6 @@
 #pragma once
 
-// Layers with sparse weights. docs/sparse.md says when they are faster than dense ones.
+// Layers with sparse weights. docs/functions.md says when they are faster than dense ones.
 
 #include "pippin/nn.h"
 

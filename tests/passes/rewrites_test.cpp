@@ -51,6 +51,31 @@ TEST(Simplify, FoldsConstantsAndShapeArithmetic) {
        {"%s = dims(values=[n]); %c = constant(value=i64[]{3}); %y = less(%s, %c)"}});
 }
 
+TEST(Precompute, EvaluatesWhatTakesNoMoreMemoryThanItsConstants) {
+  const std::string w = "%w = constant(value=f32[2, 2]{1, 2, 3, 4});";
+  const std::string h = "%h = constant(value=f16[2]{1, 2}); %f = cast(%h, to=f32);";
+  expect_rewrites(
+      precompute_weights, kMatrix,
+      {{w + number("c", 2) + "%y = mul(%w, %c)", "%y = constant(value=f32[2, 2]{2, 4, 6, 8})"},
+       {w + "%s = reduce(%w, kind=sum, axes=[1]); %y = sub(%w, %s)",
+        "%y = constant(value=f32[2, 2]{-2, -1, -4, -3})"},
+       {w + "%t = transpose(%w, order=[1, 0]); %y = reshape(%t, shape=[4])",
+        "%y = constant(value=f32[4]{1, 3, 2, 4})"},
+       {h + "%g = constant(value=f16[1]{3}); %e = cast(%g, to=f32); %y = concat(%e, %f)",
+        "%h = constant(value=f16[3]{3, 1, 2}); %y = cast(%h, to=f32)"}});
+}
+
+TEST(Precompute, LeavesViewsAndWhatWouldGrow) {
+  const std::string w = "%w = constant(value=f32[4]{1, 2, 3, 4});";
+  expect_rewrites(precompute_weights, kMatrix,
+                  {{w + "%y = reshape(%w, shape=[2, 2])"},
+                   {w + "%y = concat(%w, %w)"},
+                   {w + "%v = constant(value=f32[3, 1]{1, 2, 3}); %y = mul(%v, %w)"},
+                   {w + "%b = broadcast(%w, shape=[n, 4]); %y = exp(%b)"},
+                   {w + "%y = mul(%x, %w)"},
+                   {"%h = constant(value=f16[2]{1, 2}); %f = cast(%h, to=f32); %y = exp(%f)"}});
+}
+
 TEST(Simplify, RemovesOnlyWhatChangesNoValue) {
   expect_rewrites(
       simplify, kMatrix,
