@@ -211,6 +211,7 @@ TEST(AttentionKernel, MatchesTheReferenceWithEveryKindOfBias) {
       {{1, 1}, {1, 1}, {1, 1}},
       {{2, 3, 25, 8}, {2, 3, 17, 8}, {2, 3, 17, 20}},
       {{2, 5, 8}, {2, 1100, 8}, {2, 1100, 70}, {5, 1100}},
+      {{9, 8}, {1100, 8}, {1100, 70}, {9, 1100}},
       {{400, 4}, {30, 4}, {30, 1}},
       {{2, 3, 5, 8}, {2, 1, 9, 8}, {2, 1, 9, 8}, {2, 1, 1, 9}},
       {{5, 8}, {3, 9, 8}, {9, 4}, {2, 1, 5, 9}},
@@ -230,10 +231,10 @@ TEST(AttentionKernel, MatchesTheReferenceWithEveryKindOfBias) {
 TEST(AttentionKernel, SurvivesMaskedBlocksAndGivesNaNForAMaskedRow) {
   constexpr int64_t kKeys = 1200;
   const Range visible[] = {{0, 3}, {600, 610}, {kKeys - 1, kKeys}, {0, 0}};
-  const Graph graph = attention_graph({{4, 8}, {kKeys, 8}, {kKeys, 2}, {4, kKeys}});
+  const Graph graph = attention_graph({{12, 8}, {kKeys, 8}, {kKeys, 2}, {12, kKeys}});
   const Tensors inputs = random_inputs(graph);
-  for_each_index({4, kKeys}, [&](const Extents& at) {
-    const bool is_visible = at[1] >= visible[at[0]].begin && at[1] < visible[at[0]].end;
+  for_each_index({12, kKeys}, [&](const Extents& at) {
+    const bool is_visible = at[1] >= visible[at[0] % 4].begin && at[1] < visible[at[0] % 4].end;
     inputs[3].data<float>()[at[0] * kKeys + at[1]] = is_visible ? 0 : -kInf;
   });
   const Tensors expected = run_reference(graph, inputs);

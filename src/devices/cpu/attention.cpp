@@ -5,6 +5,7 @@
 
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/loops.h"
+#include "devices/cpu/matvec_args.h"
 #include "devices/cpu/space.h"
 #include "devices/cpu/word_packing.h"
 
@@ -19,6 +20,8 @@ constexpr int64_t kTaskQueries = 384;
 constexpr int64_t kBandQueries = 24;
 /// Fewer queries than this don't pay for rounding the keys and values to bf16.
 constexpr int64_t kFewestRoundedQueries = 32;
+/// Up to this many, as in a step of decoding, the keys and values are read where they lie.
+constexpr int64_t kMostDirectQueries = 8;
 constexpr int64_t kOneTap = 0;
 
 /// A matrix for each head.
@@ -39,22 +42,26 @@ struct Matrices {
             pitch, step};
   }
 
+  bool has_runs() const { return pitch == 1 || step == 1; }
+
   Address origin;
   Extents strides;
   int64_t pitch;
   int64_t step;
 };
 
-struct Packed {
-  Packing packing;
+/// The right-hand side of a product.
+struct Factor {
+  Block matrix;
   int64_t depth;  // In elements.
-  const std::byte* data;
+  Packing packing;
+  const std::byte* packed;  // Null if the matrix is read where it lies.
 };
 
 struct KeyBlock {
   Range range;
-  Packed keys;  // Transposed.
-  Packed values;
+  Factor keys;  // Transposed.
+  Factor values;
 };
 
 struct AttentionKernel {
@@ -74,7 +81,10 @@ struct AttentionKernel {
 
   Dot dot = arithmetic == Arithmetic::f32 ? kernels.dot(DType::f32) : kernels.word_dot(arithmetic);
   int64_t parts = 1;  // Of each head's queries.
-  int64_t score_pitch = round_up(std::min(keys, kBlockKeys), kMaxLanes);
+  bool is_direct = queries <= kMostDirectQueries && k.has_runs() && v.has_runs();
+  int64_t block_keys = is_direct ? keys : std::min(keys, kBlockKeys);
+  int64_t score_pitch = round_up(block_keys, kMaxLanes);
+  int64_t packed_pitch = is_direct ? 0 : score_pitch;
   int64_t value_pitch = round_up(value_size, kMaxLanes);
   int64_t most_queries = std::min(queries, kTaskQueries);
 
@@ -83,9 +93,9 @@ struct AttentionKernel {
       arithmetic == Arithmetic::f32 ? 0 : ceil_div(std::max(key_size, score_pitch), 2);
 
   ScratchPlan plan{};
-  ScratchPlan::Array<float> packed_keys = plan.add<float>(checked_mul(key_size, score_pitch));
-  ScratchPlan::Array<float> packed_values = plan.add<float>(checked_mul(value_pitch, score_pitch));
-  ScratchPlan::Array<float> scores = plan.add<float>(kBandQueries * score_pitch);
+  ScratchPlan::Array<float> packed_keys = plan.add<float>(checked_mul(key_size, packed_pitch));
+  ScratchPlan::Array<float> packed_values = plan.add<float>(checked_mul(value_pitch, packed_pitch));
+  ScratchPlan::Array<float> scores = plan.add<float>(std::min(queries, kBandQueries) * score_pitch);
   ScratchPlan::Array<float> words = plan.add<float>(checked_mul(kBandQueries, word_pitch));
   ScratchPlan::Array<float> results = plan.add<float>(checked_mul(most_queries, value_pitch));
   ScratchPlan::Array<float> peaks = plan.add<float>(most_queries);
@@ -96,13 +106,13 @@ struct AttentionKernel {
     while (const auto task = own.next()) {
       const Extents head = index_of(*task / parts, heads);
       const Range own_queries = even_part(queries, parts, *task % parts);
-      const void* const* wanted = list_lines(frame, scratch, *task);
+      const void* const* wanted = is_direct ? nullptr : list_lines(frame, scratch, *task);
       if (keys == 0) {  // The sum of no values is zero.
         std::fill_n(results.in(scratch), most_queries * value_pitch, 0.0F);
         std::fill_n(totals.in(scratch), most_queries, 1.0F);
       }
-      for (int64_t key = 0; key < keys; key += kBlockKeys) {
-        const int64_t count = std::min(kBlockKeys, keys - key);
+      for (int64_t key = 0; key < keys; key += block_keys) {
+        const int64_t count = std::min(block_keys, keys - key);
         const Block transposed{k.at(frame, head, key).data, k.step, k.pitch};
         const KeyBlock block{
             {key, key + count},
@@ -137,20 +147,20 @@ struct AttentionKernel {
     return lines.list();
   }
 
-  /// As the right-hand side of a product.
-  Packed pack(const Block& matrix, int64_t depth, int64_t columns, std::byte* to) const {
+  Factor pack(const Block& matrix, int64_t depth, int64_t columns, std::byte* to) const {
     const WordView view{
         {{matrix.data, DType::f32, {depth, columns}, {matrix.pitch, matrix.step}}, 0}, arithmetic};
     const Packing packing = view.packing();
+    if (is_direct) return {matrix, depth, packing, nullptr};
     for (int64_t strip = 0; strip < packing.strips(); ++strip)
       view.pack_strip(kernels, 0, strip, to);
-    return {packing, depth, to};
+    return {matrix, depth, packing, to};
   }
 
   /// `args` has the number of rows, the result and the wanted lines, whose rest it returns.
-  const void* const* multiply(std::byte* scratch, Block left, const Packed& right,
+  const void* const* multiply(std::byte* scratch, Block left, const Factor& right,
                               DotArgs args) const {
-    const auto& [packing, depth, data] = right;
+    const auto& [matrix, depth, packing, packed] = right;
     if (arithmetic != Arithmetic::f32) {
       kernels.to_words(DType::f32, arithmetic)(
           {{words.in(scratch), 2 * word_pitch, 1}, {left}, args.row_count, depth});
@@ -159,12 +169,24 @@ struct AttentionKernel {
     std::array<const float*, kBandQueries> rows;
     for (int64_t i = 0; i < args.row_count; ++i)
       rows[i] = static_cast<const float*>(left.data) + i * left.pitch;
+    if (!packed) {
+      kernels.matvec({.rows = rows.data(),
+                      .row_count = args.row_count,
+                      .depth = depth,
+                      .weights = static_cast<const float*>(matrix.data),
+                      .depth_stride = matrix.pitch,
+                      .column_stride = matrix.step,
+                      .columns = packing.columns,
+                      .out = args.out,
+                      .out_pitch = args.out_pitch});
+      return nullptr;
+    }
     args.rows = rows.data();
     args.taps = &kOneTap;
     args.tap_count = 1;
     args.depth = packing.depth;
     for (int64_t strip = 0; strip < packing.strips(); ++strip, args.out += kStripColumns) {
-      args.weights = data + packing.strip_offset(0, strip);
+      args.weights = packed + packing.strip_offset(0, strip);
       args.weight_pitch = packing.strip_pitch(strip);
       args.columns = packing.strip_columns(strip);
       args.wanted_lines = dot(args);
@@ -267,8 +289,9 @@ void bind_attention(const Binding& binding) {
   const auto flops =
       convert<int64_t>(2.0 * static_cast<double>(head_count * queries) * static_cast<double>(keys) *
                        static_cast<double>(key_size + value_size));
+  const int64_t cycles = flops / (kernel.is_direct ? 4 : 16);
   Step step =
-      machine.step("attention", head_count * kernel.parts, flops / 16, kernel.plan.bytes(), kernel);
+      machine.step("attention", head_count * kernel.parts, cycles, kernel.plan.bytes(), kernel);
   step.flops = flops;
   binder.add(std::move(step));
 }
