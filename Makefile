@@ -34,10 +34,12 @@ demo:
 	$(COMPILE) --target pippin_cli
 	$(BUILD)/bin/pippin run examples/classifier/digits.mlpackage -i examples/classifier/seven.png
 
+# The two suites run side by side, since each keeps only about one core busy.
 test: configure
 	$(COMPILE)
-	$(BUILD)/bin/pippin_tests --gtest_brief=1
-	$(WITH_PIPPIN) $(VENV)/bin/python -m pytest -q $(ARGS)
+	$(BUILD)/bin/pippin_tests --gtest_brief=1 &>$(BUILD)/pippin_tests.log & \
+	$(WITH_PIPPIN) $(VENV)/bin/python -m pytest -q $(ARGS); python=$$?; \
+	wait $$!; cpp=$$?; cat $(BUILD)/pippin_tests.log; exit $$((python || cpp))
 
 lint: configure
 	@scripts/setup.sh lint

@@ -254,6 +254,19 @@ TEST(AttentionKernel, ClearsTheRowsWhoseSoftmaxIsNaNOnRequest) {
   expect_on_cpu(graph, inputs, expected, kMean);
 }
 
+TEST(GatherKernel, KeepsTheOrderOfItsTablesAxes) {
+  for (const int axis : {0, 1, 2}) {
+    SCOPED_TRACE(axis);
+    const Graph graph =
+        parse(text("%x = input(name=x, type=f32[10, 12, 70]); %i = input(name=i, type=i32[30]);"
+                   "%t = transpose(%x, order=[2, 0, 1]); %g = gather(%t, %i, axis={});"
+                   "%y = transpose(%g, order=[1, 2, 0]); output y = %y",
+                   axis));
+    EXPECT_THAT(steps_of(graph), testing::ElementsAre("gather"));
+    expect_like_reference(graph, kSameBits);
+  }
+}
+
 TEST(GatherKernel, CopiesSlicesAlongAnyAxis) {
   for (const int axis : {0, 1, 2}) {
     SCOPED_TRACE(axis);

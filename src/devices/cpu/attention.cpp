@@ -22,7 +22,6 @@ constexpr int64_t kBandQueries = 24;
 constexpr int64_t kFewestRoundedQueries = 32;
 /// Up to this many, as in a step of decoding, the keys and values are read where they lie.
 constexpr int64_t kMostDirectQueries = 8;
-constexpr int64_t kOneTap = 0;
 
 /// A matrix for each head.
 struct Matrices {

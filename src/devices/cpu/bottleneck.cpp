@@ -18,7 +18,6 @@ constexpr int64_t kFewestFloats = 128 << 10;
 constexpr int64_t kBandPixels = 48;
 /// More weights would crowd the ring out of L2, and their arithmetic hides the traffic anyway.
 constexpr int64_t kMostWeights = 32 << 10;
-constexpr int64_t kOneTap = 0;
 
 /// A 1 × 1 conv and its epilogue.
 class Pointwise {

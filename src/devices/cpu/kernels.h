@@ -14,6 +14,9 @@
 
 namespace pippin::cpu {
 
+/// The taps of a product without a window.
+inline constexpr int64_t kOneTap = 0;
+
 /// What a kernel is bound with.
 struct Binding {
   const Machine& machine;

@@ -4,7 +4,7 @@
 
 #include "ops/recurrent.h"
 
-#include "devices/cpu/kernels.h"
+#include "devices/cpu/word_packing.h"
 
 namespace pippin::cpu {
 namespace {
@@ -16,10 +16,9 @@ constexpr int64_t kFewestRows = 6;
 constexpr int64_t kTileElements = 1024;
 /// Multiply-adds in a step that pay for handing a share of it to another thread.
 constexpr int64_t kProductsForEachThread = 32 << 10;
-constexpr int64_t kOneTap = 0;
 
 /// Vector arithmetic on blocks of one size.
-struct Arithmetic {
+struct BlockMaths {
   const KernelSet& kernels;
   int64_t rows;
   int64_t columns;
@@ -220,7 +219,7 @@ class Tile {
   Range rows_;
   Range strips_;
   Range units_;
-  Arithmetic math_;
+  BlockMaths math_;
 };
 
 void RecurrentKernel::choose_tiles(int most_threads) {
@@ -248,27 +247,6 @@ void RecurrentKernel::operator()(const Frame& frame) const {
   }
 }
 
-/// Adds a step that packs weights which are not constant.
-void pack_weights(const Binding& binding, RecurrentKernel& kernel) {
-  const Value node = binding.fusion.alone;
-  const Place source = binding.binder.read(node.operand(1));
-  const WeightView layout =
-      WeightView::of(node, {nullptr, source.dtype, source.shape(), source.strides()});
-  const Packing packing = kernel.packing = layout.packing();
-  const Address to = kernel.packed_weights =
-      binding.binder.allocate(DType::u8, {packing.bytes()}, {0});
-  binding.binder.add(binding.machine.step(
-      "pack", packing.matrices * packing.strips(), packing.bytes() / 8, 0,
-      [=, &kernels = kernel.kernels](const Frame& frame, Tasks& own, std::byte*) {
-        WeightView weights = layout;
-        weights.view.data = frame.at(source);
-        while (const auto task = own.next()) {
-          pack_strip(kernels, weights, *task / packing.strips(), *task % packing.strips(),
-                     frame.at(to));
-        }
-      }));
-}
-
 }  // namespace
 
 void bind_recurrent(const Binding& binding) {
@@ -291,7 +269,7 @@ void bind_recurrent(const Binding& binding) {
     kernel.constant_weights = found->second.data.get();
     binder.count_traffic(kernel.packing.bytes());
   } else {
-    pack_weights(binding, kernel);
+    std::tie(kernel.packing, kernel.packed_weights) = bind_packing(binding, node, Arithmetic::f32);
   }
   if (kernel.op.cell == Cell::gru) {
     kernel.reset = binder.allocate(DType::f32, trailing(state.shape(), 1), {0, 1});

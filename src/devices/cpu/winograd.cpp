@@ -18,7 +18,6 @@ constexpr int64_t kBlockTiles = 18;
 constexpr int64_t kTypicalSide = 28;
 /// Transformed, narrow weights take eight times the memory, which only small ones are allowed.
 constexpr int64_t kMostNarrowWeights = 256 * 256 * 9;
-constexpr int64_t kOneTap = 0;
 
 /// G g along one axis.
 std::array<double, kPatch> at_points(double a, double b, double c) {
