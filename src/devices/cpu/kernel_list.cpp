@@ -4,6 +4,7 @@
 #include "devices/cpu/blocked.h"
 #include "devices/cpu/bottleneck.h"
 #include "devices/cpu/byte_pool.h"
+#include "devices/cpu/columns.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/depthwise.h"
 #include "devices/cpu/matvec.h"
@@ -95,7 +96,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
      as("planar", "conv_bf16")},
     {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product,
      as("matvec", "matmul_bf16")},
-    {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, bind_program},
+    {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; }, either<bind_columns, bind_program>, plan_strips, as("columns")},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
     {"attention", alone<is_a<Attention>>, bind_attention},
     {"pool_int8", alone<is_byte_pool>, bind_byte_pool},

@@ -18,6 +18,7 @@ struct MatvecArgs;
 /// nothing better than the plain code of `loops.h`.
 struct KernelSet {
   std::string_view name;
+  int lanes;  ///< Floats in a vector.
   Loop (*apply)(Fn fn, DType dtype);
   Loop (*cast)(DType from, DType to);
   /// Rounds f32 to a narrow float and widens it again.

@@ -12,6 +12,25 @@ namespace {
 /// Elements in a task: enough to hide the cost of taking it.
 constexpr int64_t kTaskElements = 8192;
 
+/// Results are laid out as the largest operand is, so a channels-last value stays channels-last.
+Axes result_order(const Fusion& fusion, std::span<const Place> loads) {
+  const size_t rank = fusion.shape.size();
+  Axes order = all_axes(rank);
+  int64_t largest = 0;
+  for (const Place& load : loads) {
+    if (load.shape().size() != rank || load.distinct_count() <= largest) continue;
+    largest = load.distinct_count();
+    order = memory_order(load.shape(), load.strides());
+  }
+  if (fusion.by_rows) {
+    const auto last = std::find(order.begin(), order.end(), rank - 1);
+    std::rotate(last, last + 1, order.end());
+  }
+  return order;
+}
+
+}  // namespace
+
 Step program_step(const Machine& machine, std::string_view name, TileProgram program,
                   int64_t elements) {
   const Space& space = program.space;
@@ -40,25 +59,6 @@ Step program_step(const Machine& machine, std::string_view name, TileProgram pro
         if (program.bypasses_caches) std::atomic_thread_fence(std::memory_order_seq_cst);
       });
 }
-
-/// Results are laid out as the largest operand is, so a channels-last value stays channels-last.
-Axes result_order(const Fusion& fusion, std::span<const Place> loads) {
-  const size_t rank = fusion.shape.size();
-  Axes order = all_axes(rank);
-  int64_t largest = 0;
-  for (const Place& load : loads) {
-    if (load.shape().size() != rank || load.distinct_count() <= largest) continue;
-    largest = load.distinct_count();
-    order = memory_order(load.shape(), load.strides());
-  }
-  if (fusion.by_rows) {
-    const auto last = std::find(order.begin(), order.end(), rank - 1);
-    std::rotate(last, last + 1, order.end());
-  }
-  return order;
-}
-
-}  // namespace
 
 void bind_program(const Binding& binding) {
   const auto& [machine, binder, fusion, packed] = binding;

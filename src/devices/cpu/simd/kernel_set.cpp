@@ -19,6 +19,7 @@ namespace pippin::cpu::PIPPIN_ISA {
 
 extern constinit const KernelSet kKernels = {
     .name = PIPPIN_NAME_OF(PIPPIN_ISA),
+    .lanes = kLanes,
     .apply = apply_loop,
     .cast = cast_loop,
     .mark = mark_loop,

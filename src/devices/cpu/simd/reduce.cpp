@@ -1,4 +1,5 @@
 #include "devices/cpu/simd/vector.h"
+#include "devices/cpu/sum_order.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
 namespace {
@@ -12,21 +13,30 @@ HWY_INLINE Floats fold(const float* row, int64_t columns, Floats identity, Combi
     PIPPIN_UNROLL for (int i = 0; i < 4; ++i) totals[i] =
         combine(totals[i], load(row + column + i * kLanes));
   }
-  for (int i = 0; i < 3 && column + kLanes <= columns; ++i, column += kLanes)
-    totals[0] = combine(totals[0], load(row + column));
-  if (const int64_t left = columns - column; left > 0) {
-    totals[1] = combine(totals[1],
-                        choose(hn::FirstN(kF32, left), load_first(left, row + column), identity));
+  PIPPIN_UNROLL for (Floats& total : totals) {
+    const int64_t left = columns - column;
+    if (left <= 0) break;
+    total = combine(total, left >= kLanes ? load(row + column)
+                                          : choose(hn::FirstN(kF32, left), load_first(left, row + column), identity));
+    column += kLanes;
   }
-  return combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
+  return combine(combine(totals[0], totals[2]), combine(totals[1], totals[3]));
 }
 
-/// No chain of f32 additions is longer than 64, so the error doesn't grow with the row.
+HWY_INLINE float sum_by_halves(Floats x) {
+#if PIPPIN_NEON  // Its instruction adds neighbours.
+  x = x + hn::Shuffle1032(x);
+  return hn::GetLane(x + hn::Shuffle0321(x));
+#else
+  return sum_of(x);
+#endif
+}
+
 void sum(const LoopArgs& given) {
-  constexpr int64_t kPiece = kLanes * 4 * 64;
+  constexpr int64_t kPiece = sum_chains(kLanes) * kLongestChain;
   const LoopArgs args = given;
   const auto piece_sum = [](const float* from, int64_t count) {
-    return sum_of(fold(from, count, splat(0), [](Floats a, Floats b) { return a + b; }));
+    return sum_by_halves(fold(from, count, splat(0), [](Floats a, Floats b) { return a + b; }));
   };
   for (int64_t row = 0; row < args.rows; ++row) {
     const float* from = row_of<const float>(args.in[0], row);
