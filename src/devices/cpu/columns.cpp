@@ -65,7 +65,8 @@ struct ColumnFold {
         add(done % chains, terms.in(scratch), rows);
       }
       for (int64_t half = chains / 2; half > 0; half /= 2) {
-        if (live > half) add(0, totals.in(scratch) + half * width, std::exchange(live, half) - half);
+        if (live > half)
+          add(0, totals.in(scratch) + half * width, std::exchange(live, half) - half);
       }
       std::copy_n(totals.in(scratch), strip.size(),
                   reinterpret_cast<float*>(frame.at(partials)) + line * columns + strip.begin);
@@ -81,7 +82,8 @@ Step join_pieces(const Machine& machine, Reduction kind, const Place& partials, 
       "columns", element_count(leading(partials.shape(), -2)), element_count(partials.shape()), 0,
       [=](const Frame& frame, Tasks& own, std::byte*) {
         while (const auto line = own.next()) {
-          const float* from = reinterpret_cast<float*>(frame.at(partials)) + *line * pieces * columns;
+          const float* from =
+              reinterpret_cast<float*>(frame.at(partials)) + *line * pieces * columns;
           float* to = reinterpret_cast<float*>(frame.at(result)) + *line * columns;
           for (int64_t column = 0; column < columns; ++column) {
             double total = identity(kind);
@@ -120,7 +122,8 @@ class ColumnPasses {
     if (!wide) part.shape.back() = 1;
     std::set<int> needed;
     const auto need = [&](Value value) {
-      if (needed.insert(value->id).second && places_.contains(value->id)) part.loads.push_back(value);
+      if (needed.insert(value->id).second && places_.contains(value->id))
+        part.loads.push_back(value);
     };
     std::ranges::for_each(results, need);
     for (auto node = fusion_.body.rbegin(); node != fusion_.body.rend(); ++node) {
@@ -146,23 +149,29 @@ class ColumnPasses {
       shape[shape.size() - 1] = length;
       return binder_.allocate(DType::f32, shape, order_);
     };
-    const int64_t pieces = ceil_div(shape_.back(), sum_chains(machine_.kernels.lanes) * kLongestChain);
+    const int64_t pieces =
+        ceil_div(shape_.back(), sum_chains(machine_.kernels.lanes) * kLongestChain);
     const Place totals = allocate(1);
     const Place partials = (pieces == 1 ? totals : allocate(pieces)).transposed(order_);
 
     const int64_t columns = partials.shape().back();
     const int64_t lines = element_count(leading(partials.shape(), -1));
-    const int64_t strips = std::max(ceil_div(columns, kWidestStrip), ceil_div(machine_.threads, lines));
+    const int64_t strips =
+        std::max(ceil_div(columns, kWidestStrip), ceil_div(machine_.threads, lines));
     // The program leaves its result in the block of an anchor, for which the reduction stands.
     Fusion part = part_for({node.operand(0)}, true);
     part.anchors = {node};
     ProgramSetting setting = setting_for(part);
     setting.anchor_pitch = round_up(ceil_div(columns, strips), kMaxLanes);
-    const ColumnFold kernel{machine_.kernels,     kind,
-                            partials,             shape_.back(),
-                            setting.anchor_pitch, compile_program(part, setting)};
+    const ColumnFold kernel{machine_.kernels,
+                            kind,
+                            partials,
+                            shape_.back(),
+                            setting.anchor_pitch,
+                            compile_program(part, setting)};
     const int64_t flops = element_count(shape_) * (1 + std::ssize(part.body));
-    Step step = machine_.step("columns", kernel.task_count(), flops / 4, kernel.plan.bytes(), kernel);
+    Step step =
+        machine_.step("columns", kernel.task_count(), flops / 4, kernel.plan.bytes(), kernel);
     step.flops = flops;
     binder_.add(std::move(step));
     if (pieces > 1) binder_.add(join_pieces(machine_, kind, partials, totals));
@@ -215,10 +224,12 @@ bool bind_columns(const Binding& binding) {
     const Place place = binder.locate(load);
     if (place.shape() != shape || place.distinct_count() < element_count(shape)) continue;
     order = memory_order(shape, place.strides());
-    const auto column = std::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] > 1; });
+    const auto column =
+        std::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] > 1; });
     const int across = *column;
     const int last = static_cast<int>(shape.size()) - 1;
-    if (across == last || place.strides()[across] != 1 || shape[across] < kFewestColumns) return false;
+    if (across == last || place.strides()[across] != 1 || shape[across] < kFewestColumns)
+      return false;
     for (const int axis : {last, across}) {
       const auto at = std::find(order.begin(), order.end(), axis);
       std::rotate(at, at + 1, order.end());

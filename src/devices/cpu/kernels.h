@@ -49,7 +49,8 @@ void bind_reference(const Binding& binding);
 
 struct TileProgram;
 /// Runs a program without anchors, whose widest value has so many elements.
-Step program_step(const Machine& machine, std::string_view name, TileProgram program, int64_t elements);
+Step program_step(const Machine& machine, std::string_view name, TileProgram program,
+                  int64_t elements);
 Step copy_step(const Machine& machine, const Place& from, const Place& to);
 
 /// The order in memory of [batch, channels, spatial axes...] with the channels last.

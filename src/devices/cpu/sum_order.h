@@ -2,7 +2,8 @@
 
 // The order of a sum of f32, which is the same along rows and down columns. The elements are dealt
 // out in turn to some chains, whose second half is then added to the first until one is left. So
-// that the error doesn't grow with the length, a long sum is cut into pieces, which add up in double.
+// that the error doesn't grow with the length, a long sum is cut into pieces, which add up in
+// double.
 
 #include <cstdint>
 

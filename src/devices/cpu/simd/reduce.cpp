@@ -17,7 +17,8 @@ HWY_INLINE Floats fold(const float* row, int64_t columns, Floats identity, Combi
     const int64_t left = columns - column;
     if (left <= 0) break;
     total = combine(total, left >= kLanes ? load(row + column)
-                                          : choose(hn::FirstN(kF32, left), load_first(left, row + column), identity));
+                                          : choose(hn::FirstN(kF32, left),
+                                                   load_first(left, row + column), identity));
     column += kLanes;
   }
   return combine(combine(totals[0], totals[2]), combine(totals[1], totals[3]));
