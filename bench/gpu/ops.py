@@ -81,6 +81,8 @@ def _windows(small: bool) -> Parts:
             "conv along one axis": F.conv1d(y.flatten(2), dense[:, :, 0]),
             "max pool": F.max_pool2d(y, 3, 2, 1),
             "average pool": F.avg_pool2d(y, 2),
+            "group norm": F.group_norm(y, 4),
+            "resized": F.interpolate(y, scale_factor=2, mode="bilinear"),
         }
 
     channels, side = (8, 7) if small else (64, 57)
