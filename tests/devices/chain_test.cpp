@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "ops/ops.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -33,6 +33,7 @@ Graph random_arithmetic(Random& random, const Dim& rows, int64_t columns, bool b
 TEST(Chains, GiveTheBitsOfSeparateOps) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
+    const GpuSample on_gpus(seed, 13);
     Random random(seed);
     const int64_t columns = std::array{32, 128, 384, 1024 + 37}[seed % 4];
     const Graph graph = random_arithmetic(random, seed % 5 == 0 ? 1 : 9, columns, seed % 3 == 0);

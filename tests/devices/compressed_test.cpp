@@ -109,6 +109,7 @@ void expect_kernel(const Graph& graph, const Tensors& inputs, std::string_view k
 void for_each_format(const Extents& shape, const std::function<void(Graph&, Value)>& body) {
   for (const Format& format : kFormats) {
     SCOPED_TRACE(text("{} {}", format.name, shape));
+    const GpuSample on_gpus(&format - kFormats + shape.back(), 11);
     Graph graph;
     body(graph, format.add_to(graph, shape));
   }
@@ -170,6 +171,14 @@ TEST(CompressedWeights, ExpandToTheSameBitsAsOnTheReference) {
   }
 }
 
+/// All that a GPU does with a format is to expand it, and one graph is one build.
+TEST(CompressedWeights, ExpandOnGpusInEveryFormat) {
+  Graph graph;
+  for (const Format& format : kFormats)
+    graph.output(std::string(format.name), format.add_to(graph, {24, 12, 3}));
+  expect_on_cpu(graph, {}, run_reference(graph, {}), kSameBits, kPassesOff);
+}
+
 TEST(CompressedWeights, AreReadByMatMulEitherWayRound) {
   for (const int64_t rows : {1, 4, 7, 25}) {
     for_each_format({72, 84}, [&](Graph& graph, Value stored) {
@@ -225,9 +234,11 @@ TEST(CompressedWeights, AreReadThroughViewsAndRoundings) {
       [](Value w) { return mark(reshape(w, {24, 96}), f16); },
       [](Value w) { return widen(cast(reshape(w, {24 * 12, 8}), f16)); },
   };
+  uint64_t turn = 0;
   for (const auto* name : {"by input channel", "by square block", "sparse 3-bit vectors"}) {
     for (const auto& way : ways) {
       SCOPED_TRACE(text("{}, way {}", name, &way - ways));
+      const GpuSample on_gpus(turn++, 3);
       Graph graph;
       const Value weights = way(cast(format_named(name).add_to(graph, {24, 12, 8}), f32));
       const int64_t depth = weights.dim(0).value();
@@ -256,7 +267,7 @@ TEST(CompressedWeights, AreRightThroughAnyViews) {
     const Tensors expected = run_reference(graph, inputs);
     ASSERT_TRUE(
         agree(run(graph, inputs, cpu_device(), kPassesOff), expected, for_depth(4 * depth)));
-    const GpuSample on_gpus(round, 20);
+    const GpuSample on_gpus(round, 40);
     expect_on_gpus(graph, inputs, expected, for_depth(4 * depth), kPassesOff);
   }
 }

@@ -228,21 +228,25 @@ TEST(EdgeCases, AReductionSeesThroughAPermutedView) {
 
 /// A GPU's grid has at most 65,535 blocks along two of its axes.
 TEST(EdgeCases, AnyAxisMayBeLongAndThereMayBeThousandsOfHeads) {
-  constexpr int64_t kLong = 66000;
   Graph graph;
-  const Value tall = graph.input("tall", {f32, {kLong, 2}});
+  const Value tall = graph.input("tall", {f32, {Dim::symbol("length"), 2}});
   const Value small = graph.input("small", {f32, {2, 2}});
-  const Value heads = graph.input("heads", {f32, {70, 60, 2, 4}});
+  const Value heads = graph.input("heads", {f32, {Dim::symbol("batch"), 60, 2, 4}});
   graph.output("rows", matmul(tall, small));
   graph.output("columns", matmul(small, transpose(tall)));
   graph.output("batches", matmul(unsqueeze(tall, {1}), unsqueeze(tall, {2})));
   graph.output("peaks", reduce(Reduction::max, tall, {0}, KeepDims::no));
   graph.output("attended", attention(heads, heads, heads, {}, 0.5));
-  const Tensors inputs = random_inputs(graph);
-  const Tensors expected = run_reference(graph, inputs);
-  EXPECT_TRUE(agree(run(graph, inputs), expected, kFourDecimals));
-  if (opencl_driver()) {
-    EXPECT_TRUE(agree(run(graph, inputs, opencl_device()), expected, kFourDecimals));
+
+  std::vector<const Device*> devices = gpu_devices();
+  devices.push_back(&cpu_device());
+  for (const Device* device : devices) {
+    // Without its optimiser, PoCL takes a millisecond for each block.
+    const bool is_slow = device->name().starts_with("opencl") && !is_thorough();
+    const Tensors inputs =
+        random_inputs(graph, {{"length", is_slow ? 600 : 66000}, {"batch", is_slow ? 2 : 70}});
+    EXPECT_TRUE(agree(run(graph, inputs, *device), run_reference(graph, inputs), kFourDecimals))
+        << device->name();
   }
 }
 

@@ -1,7 +1,7 @@
 // The CPU's own kernels against the reference device, at the sizes where their paths divide.
 
 #include "ops/ops.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -49,9 +49,12 @@ TEST(MatMulKernel, MatchesTheReferenceForEveryKindOfWeight) {
       {{3, 4}, {4, 0}},
       {{0, 3, 4}, {0, 4, 2}},
   };
+  uint64_t turn = 0;
   for (const auto& [left, right] : cases) {
     for (const Weights& weights : kWeights) {
       for (const bool is_transposed : {false, true}) {
+        // Plain matrices share a few kernels, whatever their sizes.
+        const GpuSample on_gpus(turn++, left.size() + right.size() == 4 ? 1 : 9);
         SCOPED_TRACE(
             text("{} by {}, {}, transposed {}", left, right, weights.name(), is_transposed));
         Graph graph;
@@ -83,6 +86,7 @@ TEST(MatMulKernel, AppliesEveryMixOfBiasScaleResidualAndBounds) {
   for (int mix = 0; mix < 32; ++mix) {
     for (const int64_t depth : {5, 600}) {  // One piece of weights, and two.
       SCOPED_TRACE(text("mix {}, depth {}", mix, depth));
+      const GpuSample on_gpus(2 * mix + (depth > 5 ? 1 : 0), 21);
       Graph graph;
       const auto constant = [&](const Extents& shape) {
         return graph.constant(random_tensor(random, f32, shape));

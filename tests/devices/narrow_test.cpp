@@ -5,7 +5,7 @@
 #include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "runtime/session.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -137,6 +137,7 @@ class QuantizedGraphs : public Narrow {};
 
 TEST_F(Bf16Products, MatMulsMatchTheReference) {
   for (int i = 0; i < 30; ++i) {
+    const GpuSample on_gpus(i, 8);
     start_over();
     auto [left, right] = i == 0 ? std::pair(Extents{7, 2101}, Extents{2101, 17}) : random_matmul();
     if (i == 1) std::tie(left, right) = std::pair(Extents{601, 5}, Extents{5, 20});
@@ -187,18 +188,30 @@ TEST_F(Bf16Products, RoundOnlyWhenAskedAndWhereTheProcessorGains) {
 
 TEST_F(IntegerProducts, MatMulsAreExact) {
   for (int i = 0; i < 50; ++i) {
+    const GpuSample on_gpus(i, i < 2 ? 1 : 11);
     start_over();
     auto [left, right] = i < 4 ? std::pair(Extents{7, 2101}, Extents{2101, 17}) : random_matmul();
     if (i == 4) std::tie(left, right) = std::pair(Extents{601, 4}, Extents{4, 20});
     SCOPED_TRACE(text("{} by {}", left, right));
     const Codes x = activations(left);
-    expect_right(integer_matmul(x, weights(right, right.size() - 1), random_.pick({i32, f32})));
+    const DType to = i % 2 == 0 ? i32 : f32;
+    const int64_t largest_sum = left.back() * kLargestByteProduct;
+    const bool gpus_round = to == f32 && largest_sum > 1 << 24;  // They sum in f32.
+    {
+      const WithoutGpus for_now(gpus_round);
+      expect_right(integer_matmul(x, weights(right, right.size() - 1), to));
+    }
+    if (gpus_round) {
+      expect_on_gpus(graph_, inputs_, run_reference(graph_, inputs_),
+                     {1e-6 * static_cast<double>(largest_sum)});
+    }
     EXPECT_THAT(steps_of(graph_), testing::Not(testing::Contains("reference")));
   }
 }
 
 TEST_F(IntegerProducts, ConvsAreExact) {
   for (int i = 0; i < 50; ++i) {
+    const GpuSample on_gpus(i, 10);
     start_over();
     const auto [input, shape, op] = random_conv();
     SCOPED_TRACE(text("{} by {}", input, shape));
@@ -240,6 +253,7 @@ TEST_F(IntegerProducts, ServeMatMulsOfBytes) {
 TEST_F(IntegerProducts, RequantiseWithTheBitsOfSeparateOps) {
   for (int mix = 0; mix < 64; ++mix) {
     SCOPED_TRACE(text("mix {}", mix));
+    const GpuSample on_gpus(mix, 21);
     start_over();
     const Extents shape{random_.between(1, 11), random_.pick({16, 64, 80, 19})};
     const auto bytes = [&] { return random_.pick({i8, u8}); };
@@ -303,6 +317,7 @@ TEST_F(QuantizedGraphs, OnlyScalesThatTheSumsShareAreTakenOutOfThem) {
 
 TEST_F(QuantizedGraphs, MaxPoolingKeepsItsMeaning) {
   for (int i = 0; i < 30; ++i) {
+    const GpuSample on_gpus(i, 8);
     start_over();
     const auto [input, shape, op] = random_conv();
     SCOPED_TRACE(text("{} by {}", input, shape));

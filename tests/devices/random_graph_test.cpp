@@ -18,7 +18,7 @@ constexpr Tolerance kOneFunction{1e-6, 1e-5};
 /// A whole graph of layers, as a share of the largest magnitude anywhere in it, or of 1.
 constexpr double kLayersError = 1e-5;
 /// Odd, so that large graphs have their usual share.
-constexpr uint64_t kGpuPeriod = 31;
+constexpr uint64_t kGpuPeriod = 61;
 
 uint64_t setting(const char* name, uint64_t otherwise) {
   const char* value = std::getenv(name);

@@ -2,7 +2,7 @@
 
 #include "ops/dequantize.h"
 #include "ops/ops.h"
-#include "support/models.h"
+#include "support/opencl.h"
 
 namespace pippin::test {
 namespace {
@@ -102,6 +102,7 @@ TEST(SparseWeights, TakeEpiloguesPairsAndBatches) {
 TEST(SparseWeights, AreReadByConv) {
   Random random(3);
   for (int round = 0; round < 8; ++round) {
+    const GpuSample on_gpus(round, 3);
     const int64_t groups = random.pick({1, 2});
     const Extents window{random.between(1, 3), random.between(1, 3)};
     const int64_t channels = ceil_div(random.between(130, 170), element_count(window));
@@ -119,6 +120,7 @@ TEST(SparseWeights, AreReadByConv) {
 }
 
 TEST(SparseWeights, IgnoreTheInputsThatTheyHaveZerosFor) {
+  const WithoutGpus they_multiply_by_zeros;
   Random random(4);
   Graph graph;
   const Tensor weights =

@@ -9,7 +9,7 @@
 #include "passes/substitute.h"
 #include "runtime/arguments.h"
 #include "runtime/session.h"
-#include "support/models.h"
+#include "support/opencl.h"
 #include "support/random_graph.h"
 
 namespace pippin::test {
@@ -37,6 +37,7 @@ TEST(Bands, ChangeNoBitOfARandomGraph) {
     ASSERT_TRUE(agree(run_reference(*bands, inputs), run_reference(graph, inputs)))
         << to_string(graph) << "became\n"
         << to_string(*bands);
+    const GpuSample on_gpus(seed / 6, 7);
     if (seed % 6 == 0)
       expect_on_cpu(*bands, inputs, run_reference(graph, inputs), kSameBits, kPassesOff, seed);
   }

@@ -48,13 +48,15 @@ std::shared_ptr<const gpu::Driver> opencl_driver() {
   if (setting() == "none") return nullptr;
   // PoCL then compiles a kernel once, and not for each size of grid.
   setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-  if (setting() != "all") {
+  if (!is_thorough()) {
     // Its optimiser takes nine tenths of the time that a tiled kernel needs to build.
     setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable", 0);
     setenv("POCL_WORK_GROUP_METHOD", "loops", 0);
   }
   return setting().empty() && opencl::survey().devices.empty() ? nullptr : opencl::driver(0);
 }
+
+bool is_thorough() { return setting() == "all"; }
 
 std::vector<const Device*> gpu_devices() {
   if (is_left_out || setting() == "none") return {};
@@ -67,11 +69,9 @@ std::vector<const Device*> gpu_devices() {
   return devices;
 }
 
-GpuSample::GpuSample(uint64_t turn, uint64_t period) {
-  is_left_out = turn % period != 0 && setting() != "all";
-}
+WithoutGpus::WithoutGpus(bool applies) : were_left_out_(is_left_out) { is_left_out |= applies; }
 
-GpuSample::~GpuSample() { is_left_out = false; }
+WithoutGpus::~WithoutGpus() { is_left_out = were_left_out_; }
 
 std::unique_ptr<Device> noting_device(std::shared_ptr<const gpu::Driver> driver) {
   return std::make_unique<NotingDevice>(std::move(driver));

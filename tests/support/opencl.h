@@ -12,17 +12,28 @@ std::shared_ptr<const gpu::Driver> opencl_driver();
 #define PIPPIN_NEEDS_OPENCL() \
   if (!opencl_driver()) GTEST_SKIP() << "there is no OpenCL device"
 
-/// OpenCL, and CUDA on a machine that has it. Empty during a turn that `GpuSample` leaves out.
+/// Whether `PIPPIN_TEST_OPENCL` is "all", which asks for every case and for optimised kernels.
+bool is_thorough();
+
+/// OpenCL, and CUDA on a machine that has it. Empty while they are left out.
 std::vector<const Device*> gpu_devices();
 
-/// Each new graph takes a GPU about half a second to build. So a seeded sweep of hundreds holds one
-/// of these in each turn, and only every `period`th goes there, unless `PIPPIN_TEST_OPENCL` is
-/// "all".
-class GpuSample {
+/// Leaves the GPUs out while it lives, for what only the CPU promises.
+class WithoutGpus {
  public:
-  GpuSample(uint64_t turn, uint64_t period);
-  GpuSample(const GpuSample&) = delete;
-  ~GpuSample();
+  explicit WithoutGpus(bool applies = true);
+  WithoutGpus(const WithoutGpus&) = delete;
+  ~WithoutGpus();
+
+ private:
+  bool were_left_out_;
+};
+
+/// Each new graph takes a GPU about half a second to build. So a sweep of dozens holds one of these
+/// in each turn, and only every `period`th goes there, unless the tests are thorough.
+class GpuSample : WithoutGpus {
+ public:
+  GpuSample(uint64_t turn, uint64_t period) : WithoutGpus(turn % period != 0 && !is_thorough()) {}
 };
 
 /// A device that may narrow. It notes each graph's sources in CUDA's dialect, and writes them to

@@ -25,7 +25,8 @@ std::string read(nvrtcProgram program, const Entry<int(nvrtcProgram, size_t*)>& 
 
 }  // namespace
 
-Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, int architecture)
+Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, int architecture,
+                   const std::vector<std::string>& options)
     : nvrtc_(std::move(nvrtc)) {
   int count = 0;
   nvrtc_->nvrtcGetNumSupportedArchs(&count);
@@ -37,6 +38,7 @@ Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, int architecture)
   gives_ptx_ = newer[-1] != architecture;
   options_ = {text("--gpu-architecture={}_{}", gives_ptx_ ? "compute" : "sm", newer[-1]),
               "--std=c++17", "--fmad=false"};
+  options_.insert(options_.end(), options.begin(), options.end());
 }
 
 std::string Compiler::description() const {

@@ -13,8 +13,9 @@ namespace pippin::cuda {
 class Compiler {
  public:
   /// `architecture` is 90 for sm_90. Throws if NVRTC has dropped it. For a GPU that is newer than
-  /// NVRTC, the result is PTX, which the driver finishes.
-  Compiler(std::shared_ptr<const Nvrtc> nvrtc, int architecture);
+  /// NVRTC, the result is PTX, which the driver finishes. `options` add to the usual ones.
+  Compiler(std::shared_ptr<const Nvrtc> nvrtc, int architecture,
+           const std::vector<std::string>& options = {});
 
   /// NVRTC's version and options.
   std::string description() const;

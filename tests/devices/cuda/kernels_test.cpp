@@ -11,6 +11,7 @@
 #include "ops/attention.h"
 #include "ops/matmul.h"
 #include "ops/sliding.h"
+#include "passes/passes.h"
 #include "support/gpu_cases.h"
 #include "support/opencl.h"
 #include "support/setting.h"
@@ -52,10 +53,13 @@ std::vector<gpu::Source> fresh_kernels(const std::set<std::string>& sources) {
   return batches;
 }
 
-void expect_to_compile(const std::vector<gpu::Source>& sources) {
+/// Optimising takes most of NVRTC's time, and finds no more faults in a source.
+void expect_to_compile(const std::vector<gpu::Source>& sources, bool optimises = is_thorough()) {
   if (sources.empty()) return;
+  std::vector<std::string> options;
+  if (!optimises) options.emplace_back("--Ofast-compile=max");
   const auto compile_for = [&, nvrtc = real_nvrtc()](int architecture) {
-    const Compiler compiler(nvrtc, architecture);
+    const Compiler compiler(nvrtc, architecture, options);
     for (const gpu::Source& source : sources)
       EXPECT_THAT(compiler.build(source), testing::StartsWith("\177ELF"));
   };
@@ -68,6 +72,13 @@ TEST(CudaKernels, CompileForAmpereAndHopper) {
   const std::vector<gpu::Source> sources = fresh_kernels(cuda_sources_of_cases());
   ASSERT_FALSE(sources.empty());
   expect_to_compile(sources);
+}
+
+TEST(CudaKernels, CompileWithTheDevicesOwnOptions) {
+  const Graph& layers = std::ranges::find_if(gpu_cases(), &GpuCase::narrow)->graph;
+  const Graph graph = expand(raise_composites(simplify(drop_marks(layers))), gpu::supports);
+  expect_to_compile(gpu::sources_of(graph, gpu::Dialect::cuda, {.may_narrow = true}),
+                    /*optimises=*/true);
 }
 
 /// After the last test, does the same for every graph that any test has taken to a GPU.
