@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "ops/resample.h"
 
@@ -36,15 +37,17 @@ bool Cut::find_sources() {
     for (size_t i = 0; i < count; ++i) through_broadcast(i);
     return true;
   }
-  if (node_.as<MatMul>() || node_.as<Attention>()) {
-    // The rows of the result are those of the first operand, and of an attention's bias.
+  if (node_.as<MatMul>() || node_.as<IntegerMatMul>() || node_.as<Attention>()) {
+    // The result has the rows of the first operand, and of its zero point or an attention's bias.
+    const size_t companion = node_.as<Attention>() ? 3 : 2;
     const bool is_batch = axis_ < node_.rank() - 2;
     for (size_t i = 0; i < count; ++i) {
-      if (is_batch || i == 0 || i == 3) through_broadcast(i);
+      if (is_batch || i == 0 || i == companion) through_broadcast(i);
     }
     return axis_ < node_.rank() - 1;
   }
-  if (const auto* op = node_.as<Conv>()) {
+  if (const Conv* op = conv_of(node_)) {
+    if (node_.as<IntegerConv>() && node_.operand(2).dim(axis_) != 1) return false;
     if (axis_ < kSpatial) return axis_ == 0 && from_first({axis_});
     return through_window(op->sliding, spatial(sizes_of(node_.operand(1))), 0);
   }
@@ -121,7 +124,7 @@ Range Cut::rows_read(size_t operand, Range rows) const {
 Op Cut::op_for(Range rows) const {
   if (node_.as<Reshape>()) return Reshape{with_size(node_.shape(), axis_, rows.size())};
   if (node_.as<Broadcast>()) return Broadcast{with_size(node_.shape(), axis_, rows.size())};
-  if (axis_ < kSpatial || (!node_.as<Conv>() && !node_.as<Pool>())) return node_->op;
+  if (axis_ < kSpatial || (!conv_of(node_) && !node_.as<Pool>())) return node_->op;
 
   // Only a band at an edge keeps any padding.
   const int a = axis_ - kSpatial;
@@ -132,9 +135,10 @@ Op Cut::op_for(Range rows) const {
     sliding.before[a] = read.begin - reached.begin;
     sliding.after[a] = min(sliding.after[a], beyond);
   };
-  if (node_.as<Conv>()) {
-    Conv op = *node_.as<Conv>();
+  if (const Conv* conv = conv_of(node_)) {
+    Conv op = *conv;
     trim(op.sliding);
+    if (const auto* integer = node_.as<IntegerConv>()) return IntegerConv{op, integer->to};
     return op;
   }
   Pool op = *node_.as<Pool>();

@@ -1,5 +1,7 @@
 """Products on 8-bit integers and in bf16, from each kind of model."""
 
+from functools import partial
+
 import coremltools as ct
 import numpy as np
 import onnx
@@ -234,3 +236,26 @@ def test_traced_layers_of_dequantised_bytes_run_on_integers(zero, scale, is_rais
     model = one_op("Conv", [real, filters * scales], pads=[1] * 4)
     assert_matches(convolved, run_onnxruntime(model, {"x": real})[0], 0, 0)
     assert_matches(multiplied, real @ matrix.T, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("layer", "x", "shape"),
+    [
+        (partial(pippin.nn.conv2d, padding=1), codes(np.uint8, 1, 8, 200, 40), (8, 3, 3)),
+        (partial(pippin.nn.conv1d, padding=1), codes(np.uint8, 900, 8, 4), (8, 3)),
+        (pippin.nn.linear, codes(np.uint8, 8000, 8), (8,)),
+    ],
+)
+def test_integer_products_run_in_bands_under_a_memory_limit(layer, x, shape):
+    weights = codes(np.int8, 256, *shape), codes(np.int8, 4, 256, *shape[1:])
+
+    def network(x):
+        for weight in weights:
+            y = layer((x.astype(np.float32) - 7) * 0.5, weight)
+            x = pippin.round(y / 999 + 128).astype(np.uint8)
+        return y
+
+    limit = x.size // 8 * 256 * 2 // 3  # Less than the bytes between the layers.
+    limited = pippin.compile(network, devices="cpu", threads=1, memory_limit=limit)
+    assert_matches(limited(x), pippin.compile(network, devices="cpu")(x), 0, 0)
+    assert any("_int8" in kernel for kernel in limited.kernels(x))

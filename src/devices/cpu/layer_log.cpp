@@ -1,6 +1,7 @@
 #include "devices/cpu/layer_log.h"
 
 #include "base/log.h"
+#include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "runtime/borrowing.h"
 #include "runtime/layer.h"
@@ -26,8 +27,8 @@ bool has_zero_epsilon(Value node) {
 
 bool has_empty_windows(Value node, const Bindings& sizes) {
   const auto* pool = node.as<Pool>();
-  if (!pool && !node.as<Conv>()) return false;
-  const Sliding& sliding = pool ? pool->sliding : node.as<Conv>()->sliding;
+  if (!pool && !conv_of(node)) return false;
+  const Sliding& sliding = pool ? pool->sliding : conv_of(node)->sliding;
   const Extents window = pool ? pool->window : spatial(evaluate(node.operand(1).shape(), sizes));
   return std::ranges::any_of(all_axes(window.size()), [&](int axis) {
     return max(sliding.before[axis], sliding.after[axis]).evaluate(sizes) >=
