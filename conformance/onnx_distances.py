@@ -29,21 +29,33 @@ def _cosine(actual: Array, expected: Array) -> float:
     return float(1 - np.min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)))
 
 
+def _spectrogram(sound: Array) -> Array:
+    frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
+    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+
+
 def _spectral(actual: Array, expected: Array) -> float:
     """The relative error in magnitudes, which is deaf to phase as a listener is."""
-
-    def spectrogram(sound: Array) -> Array:
-        frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
-        return np.abs(np.fft.rfft(frames * np.hanning(1024)))
-
     if actual.shape != expected.shape:
         return np.inf
-    return relative_error(spectrogram(actual), spectrogram(expected))
+    return relative_error(_spectrogram(actual), _spectrogram(expected))
+
+
+def _log_spectral(actual: Array, expected: Array) -> float:
+    """One minus the correlation of the spectrograms in decibels."""
+    if actual.shape != expected.shape:
+        return np.inf
+    a, b = (np.log(_spectrogram(sound) + 1e-3).ravel() for sound in (actual, expected))
+    return float(1 - np.corrcoef(a, b)[0, 1])
 
 
 def distance_for(job: str) -> Distance:
     if job in ("minilm-int8", "minilm-4bit"):
         return Distance("1 - cosine", _cosine, 0.01)
-    if job in ("piper", "kokoro"):
-        return Distance("spectrogram", _spectral, 1e-3 if job == "piper" else 0.1)
+    if job == "piper":
+        return Distance("spectrogram", _spectral, 1e-3)
+    if job == "kokoro":
+        # It amplifies rounding errors: ONNX Runtime's optimisation levels differ among themselves
+        # by 0.4 in `_spectral`. "kokoro-given-stft" is the exact check.
+        return Distance("log spectrogram", _log_spectral, 0.03)
     return Distance("relative L2", _relative, 1e-4)

@@ -43,6 +43,33 @@ def piper_voice() -> Path:
     return download("rhasspy/piper-voices", voice, f"{voice}.json")
 
 
+def kokoro() -> Path:
+    return download(KOKORO, "onnx/model.onnx")
+
+
+def kokoro_cut_at_stft() -> Path:
+    """A folder with two forms: one also gives the STFT's result, and the other takes it."""
+
+    def write(folder: Path) -> None:
+        import onnx
+
+        folder.mkdir()
+        model = onnx.load(kokoro())
+        graph = model.graph
+        (stft,) = (node for node in graph.node if node.op_type == "STFT")
+        port = onnx.helper.make_tensor_value_info(
+            stft.output[0], onnx.TensorProto.FLOAT, [1, "frames", 11, 2]
+        )
+        graph.output.append(port)
+        onnx.save(model, folder / "gives.onnx")
+        graph.output.pop()
+        graph.node.remove(stft)
+        graph.input.append(port)
+        onnx.save(model, folder / "takes.onnx")
+
+    return cached("kokoro-cut", write)
+
+
 def exported(repository: str, task: str) -> Path:
     def write(folder: Path) -> None:
         from optimum.exporters.onnx import main_export

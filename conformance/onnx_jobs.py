@@ -6,7 +6,7 @@ Nothing here knows of Pippin. The results are pickled, for the drivers to compar
 import argparse
 import json
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -60,20 +60,33 @@ def piper() -> Results:
     return {f"sound {i + 1}": sound for i, sound in enumerate(synthesise(SENTENCES[:3]))}
 
 
-def kokoro() -> Results:
-    import onnxruntime
+def kokoro_feeds() -> Iterator[dict[str, Any]]:
     from piper.phonemize_espeak import EspeakPhonemizer
 
     tokenizer = json.loads(files.download(files.KOKORO, "tokenizer.json").read_text())
     vocabulary = tokenizer["model"]["vocab"]
-    session = onnxruntime.InferenceSession(files.download(files.KOKORO, "onnx/model.onnx"))
     style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
-    results = {}
-    for i, phonemes in enumerate(EspeakPhonemizer().phonemize("en-us", " ".join(SENTENCES[::4]))):
+    for phonemes in EspeakPhonemizer().phonemize("en-us", " ".join(SENTENCES[::4])):
         tokens = [[0, *(vocabulary[p] for p in phonemes if p in vocabulary), 0]]
-        inputs = {"input_ids": tokens, "style": style, "speed": [1.0]}
-        results[f"sound {i + 1}"] = session.run(None, inputs)[0][0]
-    return results
+        yield {"input_ids": tokens, "style": style, "speed": [1.0]}
+
+
+def kokoro() -> Results:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(files.kokoro())
+    sounds = [session.run(None, feed)[0][0] for feed in kokoro_feeds()]
+    return {f"sound {i + 1}": sound for i, sound in enumerate(sounds)}
+
+
+def kokoro_given_stft() -> Results:
+    """Kokoro takes the phase of bins that hold only rounding errors. Given those, it is stable."""
+    import onnxruntime
+
+    folder, (*_, feed) = files.kokoro_cut_at_stft(), kokoro_feeds()
+    gives = onnxruntime.InferenceSession((folder / "gives.onnx").read_bytes())
+    feed[gives.get_outputs()[-1].name] = gives.run(None, feed)[-1]
+    return {"sound": onnxruntime.InferenceSession(folder / "takes.onnx").run(None, feed)[0][0]}
 
 
 def rapidocr() -> Results:
@@ -166,6 +179,7 @@ JOBS: dict[str, Callable[[], Results]] = {
     **{f"minilm-{form}": partial(fastembed, form) for form in ("f32", "int8", "4bit", "optimised")},
     "piper": piper,
     "kokoro": kokoro,
+    "kokoro-given-stft": kokoro_given_stft,
     "rapidocr": rapidocr,
     "silero-vad": silero_vad,
     "magika": magika,

@@ -25,6 +25,8 @@ from bench.table import format_table
 from conformance.onnx_distances import distance_for
 from conformance.onnx_jobs import JOBS, speech
 
+UNTIMED = {"kokoro-given-stft"}  # Nobody runs it, and it would count Kokoro twice.
+
 
 @dataclass(frozen=True)
 class Case:
@@ -55,7 +57,7 @@ def recorded(job: str) -> dict[str, list[Inputs]]:
         with mock.patch.object(onnxruntime.InferenceSession, "run", record):
             JOBS[job]()
         # An export that the job has to make first runs drafts, which are gone by now.
-        path.write_bytes(pickle.dumps({m: c for m, c in calls.items() if Path(m).exists()}))
+        path.write_bytes(pickle.dumps({m: c for m, c in calls.items() if m and Path(m).exists()}))
 
     return dict(pickle.loads(cached(f"{job}-feeds.pickle", write).read_bytes()))
 
@@ -129,7 +131,9 @@ def main() -> int:
                 continue
             verdict = "passed" if apart < distance.tolerance else "failed"
             rows.append([case.name, verdict, f"{distance.name} {apart:.1e}", str(len(case.feeds))])
-            if options.time:
+            if job in UNTIMED:
+                rows[-1] += ["", "", ""]
+            elif options.time:
                 seconds = best_seconds([ours, theirs], options.time)
                 speedups.append(seconds[1] / seconds[0])
                 rows[-1] += [f"{1000 * s / len(case.feeds):.2f}" for s in seconds]

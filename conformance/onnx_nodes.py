@@ -35,9 +35,6 @@ DISPUTED = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts what ceil mode adds as padding, though ONNX's other cases and ONNX Runtime don't"
     ),
-    "test_attention_4d_causal_fp16_expanded": (
-        "it expects NumPy's rounding of each step in f16, which is further from the exact result"
-    ),
     **dict.fromkeys(
         ["test_dft_inverse", "test_dft_inverse_opset19"],
         "it expects NumPy's rounding error in f32, where the exact result is 0",
@@ -142,7 +139,7 @@ def main() -> int:
     else:
         for name, (verdict, detail) in results["pippin"].items():
             if verdict == "wrong" or (arguments.list and verdict != "passed"):
-                print(f"{verdict:8}{name}: {detail[:200]}")
+                print(f"{verdict:9}{name}: {detail[:200]}")
         print(f"onnx {onnx.__version__}: {len(cases)} cases")
         for runtime, counts in zip(results, (ours, theirs), strict=True):
             listed = (f"{counts[v]} {v}" for v in VERDICTS)

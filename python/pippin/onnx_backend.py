@@ -42,7 +42,8 @@ class Backend(base.Backend):
         kind, colon, number = device.partition(":")
         if kind not in _DEVICES:
             raise pippin.Error(f'expected the device "CPU" or "CUDA", but found "{device}"')
-        options = {"devices": "cpu" if kind == "CPU" else _DEVICES[kind] + colon + number}
+        devices = "cpu" if kind == "CPU" else _DEVICES[kind] + colon + number
+        options: dict[str, Any] = {"devices": devices}
         # ONNX's test runner passes its tolerances along.
         given = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
         return BackendRep(pippin.load(model.SerializeToString(), **(options | given)))

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <numbers>
 
+#include "ops/fft.h"
 #include "passes/log_sums.h"
 #include "passes/passes.h"
 #include "passes/patterns.h"
@@ -84,6 +86,43 @@ Value raise_activation(Value value) {
     }
     return {};
   });
+}
+
+/// Whether each element is one of a transform's, or its negative, as in a mirrored half.
+bool is_part_of_a_spectrum(Value value, int depth = 0) {
+  constexpr int kMaxDepth = 16;
+  if (value.as<Fft>()) return true;
+  const bool is_pair = value.as<Concat>() && value->operands.size() == 2;
+  if (depth == kMaxDepth || !(value->op.is_view() || is_pair || is_applied(Fn::neg, value)))
+    return false;
+  return std::ranges::all_of(value->operands,
+                             [&](Value x) { return is_part_of_a_spectrum(x, depth + 1); });
+}
+
+/// A spectrum's phase, as PyTorch exports atan2(y, x): atan(y / x), turned by ±π where x < 0. Where
+/// y is exactly 0 that gives -π or NaN, and the model was trained on π or 0. Only a transform with
+/// enough rounding error hides the difference, which is also why either result is a right one.
+Value raise_phase(Value value) {
+  if (!value.as<Select>() || !value.operand(1).as<Select>()) return {};
+  const Value angle = value.operand(2);
+  const Value slope = argument_of(Fn::atan, angle);
+  if (!is_applied(Fn::div, slope)) return {};
+  const Value y = slope.operand(0);
+  const Value x = slope.operand(1);
+  const auto compares_with_zero = [](Value test, Value operand, int side) {
+    return is_applied(Fn::less, test) && test.operand(side) == operand &&
+           scalar_of(test.operand(1 - side)) == 0.0;
+  };
+  const auto is_half_turn = [&](Fn fn, Value sum) {
+    return argument_of(fn, sum) == angle &&
+           is_about(scalar_of(sum.operand(1)).value_or(0), std::numbers::pi);
+  };
+  const Value turned = value.operand(1);
+  const bool matches =
+      compares_with_zero(value.operand(0), x, 0) && compares_with_zero(turned.operand(0), y, 1) &&
+      is_half_turn(Fn::add, turned.operand(1)) && is_half_turn(Fn::sub, turned.operand(2));
+  if (!matches || !is_part_of_a_spectrum(x) || !is_part_of_a_spectrum(y)) return {};
+  return apply(Fn::atan2, y + 0, x + 0);  // Adding 0 takes the sign off a zero.
 }
 
 /// Both halves of a last-axis concat, if `value` is one.
@@ -180,7 +219,7 @@ Graph raise_composites(const Graph& graph) {
     // The patterns' constants are only as exact as f32.
     if (value.dtype() != DType::f32) return {};
     for (const auto pattern : {raise_softmax, raise_norm, raise_activation, raise_rope,
-                               raise_partial_rope, raise_attention, merge_biases}) {
+                               raise_partial_rope, raise_attention, raise_phase, merge_biases}) {
       if (const Value raised = pattern(value)) return raised;
     }
     return {};

@@ -56,20 +56,11 @@ def test_nine_in_ten_pass_and_more_than_on_onnxruntime(outcomes):
 
 
 def test_the_disputed_cases_have_other_witnesses():
-    pool, attention, *transforms = (
-        next(c for c in CASES if c.name == name) for name in onnx_nodes.DISPUTED
-    )
+    pool, *transforms = (next(c for c in CASES if c.name == name) for name in onnx_nodes.DISPUTED)
     (x,), _ = pool.data_sets[0]
     assert_matches(
         onnx_backend.run_model(pool.model, x)[0], run_onnxruntime(pool.model, {"x": x})[0]
     )
-
-    inputs, (expected,) = attention.data_sets[0]
-    q, k, v = (x.astype(float) for x in inputs)
-    weights = np.tril(np.exp(q @ k.swapaxes(2, 3) / q.shape[3] ** 0.5))
-    exact = weights / weights.sum(3, keepdims=True) @ v
-    (y,) = onnx_backend.run_model(attention.model, inputs)
-    assert abs(y / exact - 1).max() < abs(expected / exact - 1).max()
 
     for case, device in itertools.product(transforms, DEVICES):
         (x, *rest), _ = case.data_sets[0]

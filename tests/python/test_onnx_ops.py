@@ -209,6 +209,50 @@ def test_a_models_own_cast_rounds(device):
     assert_matches(run(make_model(nodes, inputs), inputs, devices=device)[0], floats(2048))
 
 
+def test_a_cast_to_the_declared_type_is_no_cast(device):
+    nodes = [
+        node("Add", "x one", "sum"),
+        node("Cast", "sum", "same", to=TensorProto.FLOAT16),
+        node("Sub", "same x"),
+    ]
+    inputs = {"x": np.float16([2048])}
+    model = make_model(nodes, inputs, {"one": np.float16(1)})
+    for precision, expected in ("auto", 1), ("declared", 0):
+        assert run(model, inputs, devices=device, precision=precision) == [expected]
+
+
+def exported_atan2(source, x, turn):
+    """Of the pairs along the last axis of what the op `source` makes of `x`."""
+    nodes = [
+        node(source, "x", "z"),
+        node("Gather", "z first", "a", axis=-1),
+        node("Gather", "z second", "b", axis=-1),
+        node("Div", "b a", "slope"),
+        node("Atan", "slope", "angle"),
+        node("Add", "angle turn", "forward"),
+        node("Sub", "angle turn", "back"),
+        node("Greater", "b zero", "is_above"),
+        node("Where", "is_above forward back", "turned"),
+        node("Less", "a zero", "is_left"),
+        node("Where", "is_left turned angle"),
+    ]
+    constants = {"first": 0, "second": 1, "zero": np.float32(0), "turn": np.float32(turn)}
+    return make_model(nodes, {"x": x}, constants)
+
+
+def test_the_phase_of_a_spectrum_is_as_in_pytorch(device):
+    x = floats([-1, -1, -1, -1], [0, 0, 0, 0], [1, 3, -2, 5], [-4, 1, 2, -3])[..., None]
+    (y,) = run(exported_atan2("DFT", x, np.pi), {"x": x}, devices=device)
+    assert_matches(y, np.angle(np.fft.fft(x[..., 0]) + 0j))
+
+
+@pytest.mark.parametrize(("source", "turn"), [("Identity", np.pi), ("DFT", 3)])
+def test_what_is_no_such_phase_keeps_its_meaning(source, turn, device):
+    x = floats([[0, 0]], [[-1, 0]], [[-1, 1]])
+    (y,) = run(exported_atan2(source, x, turn), {"x": x}, devices=device)
+    assert_matches(y, floats([np.nan], [-turn], [turn - np.pi / 4]))
+
+
 def edge(name, nodes, operands, expected, **structural):
     return pytest.param(nodes, operands, structural, np.asarray(expected), id=name)
 

@@ -22,7 +22,7 @@ def disagree(specs: Iterable[TensorSpec], arrays: Mapping[str, Any]) -> bool:
         (axis, size)
         for spec in specs
         if spec.shape
-        for axis, size in zip(spec.shape, np.shape(arrays.get(spec.name)), strict=False)
+        for axis, size in zip(spec.shape, np.shape(arrays.get(spec.name, 0)), strict=False)
         if isinstance(axis, str)
     }
     return len(dict(sizes)) < len(sizes)

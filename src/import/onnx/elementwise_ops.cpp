@@ -143,7 +143,9 @@ Results cast_to(OpReader& op, DataType type) {
                           choose<double>("round_mode", op.string("round_mode", "up"),
                                          {{"up", 1}, {"nearest", 1.5}, {"down", 2}})};
   if (type.small) return {{cast_to_small(op.input(0), *type.small, rounding), type}};
-  return {{cast(op.source(0).value, type.dtype), type}};
+  // A cast to the type that a value is declared to have is none, and so is no reason to round it.
+  const Value x = op.source(0).value;
+  return {{op.type_of(0) == type ? x : cast(x, type.dtype), type}};
 }
 
 Results import_cast(OpReader& op) {

@@ -51,7 +51,7 @@ Turn eliminate(Value column, Value matrices, Value product) {
 
 Value import_det(OpReader& op) {
   const Value x = op.input(0);
-  const Dim size = x.dim(-2);
+  const Dim& size = x.dim(-2);
   const Shape batch = batch_axes(x.shape());
   op.graph().require(
       {x.dim(-1), Requirement::Relation::equal, size, "the matrices are not square"});
@@ -66,7 +66,7 @@ Value import_det(OpReader& op) {
 
 /// The stable, lexicographic order of a matrix's rows: one sort for each column, from the last.
 Value order_of_rows(Scope& scope, Value rows) {
-  const Dim count = rows.dim(0);
+  const Dim& count = rows.dim(0);
   if (rows.dim(1) == 1) return argsort(squeeze(rows, {1}), 0, Order::ascending, count);
   const Objects columns{slice(transpose(rows), 0, {}, {}, -1)};
   return scan(scope, {iota(rows.graph(), count)}, columns,

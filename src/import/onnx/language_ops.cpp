@@ -163,7 +163,7 @@ Value import_grouped_mat_mul(OpReader& op) {
         "expected ranks 2, 3 and 2, but found {}, {} and {}", x.type(), weights.type(),
         op.input(2).type());
   const Dim choices = op.input(2).dim(1);
-  const Dim width = weights.dim(op.flag("transB") ? 1 : 2);
+  const Dim& width = weights.dim(op.flag("transB") ? 1 : 2);
   const Value groups =
       flat_index({reshape(op.input(2), {x.dim(0) * choices})}, {weights.dim(0)}, Negative::refused);
   const std::string_view kept_groups = scope.keep(groups);

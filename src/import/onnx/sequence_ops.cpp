@@ -235,7 +235,7 @@ Results import_split_to_sequence(OpReader& op) {
   const int axis = x.axis(op.integer("axis", 0));
   const bool drops_axis = !op.flag("keepdims", true) && !op.has_input(1);
   const Value lengths = read_lengths(op, x.dim(axis));
-  const Dim count = lengths.dim(0);
+  const Dim& count = lengths.dim(0);
   if (count.is_constant() && count.value() <= kLongestList) {
     std::vector<Value> pieces = split(x, axis, op.translation().sizes(lengths));
     for (Value& piece : pieces) piece = drops_axis ? squeeze(piece, {axis}) : piece;
