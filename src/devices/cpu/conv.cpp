@@ -25,11 +25,12 @@ void bind_conv(const Binding& binding) {
   ScratchPlan plan = product.scratch();
   const auto staged = plan.add<float>(input.staged_words(product.most_rows()));
   const int64_t group_words = input.group_words();
+  const std::string_view name = product.name("conv", "conv_bf16", "conv_int8");
   const int64_t flops = product.flops();
   const int64_t tasks = product.task_count();
   const int64_t cycles = product.cycles();
   Step step = binding.machine.step(
-      product.name("conv", "conv_bf16", "conv_int8"), tasks, cycles, plan.bytes(),
+      name, tasks, cycles, plan.bytes(),
       [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
         int64_t prepared_block = -1;
         while (const auto index = own.next()) {

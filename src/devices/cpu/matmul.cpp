@@ -54,6 +54,7 @@ void bind_matmul(const Binding& binding) {
   const Space rows(left_shape, {&broadcast, 1}, false);
   const int64_t section_rows = shape[batch.size()];
 
+  const std::string_view name = product.name("matmul", "matmul_bf16", "matmul_int8");
   const int64_t flops = product.flops();
   const int64_t tasks = product.task_count();
   const int64_t cycles = product.cycles();
@@ -61,7 +62,7 @@ void bind_matmul(const Binding& binding) {
   ScratchPlan plan = product.scratch();
   const auto staged = plan.add<float>(checked_mul(product.most_rows(), staging.pitch()));
   Step step = binding.machine.step(
-      product.name("matmul", "matmul_bf16", "matmul_int8"), tasks, cycles, plan.bytes(),
+      name, tasks, cycles, plan.bytes(),
       [=, product = std::move(product)](const Frame& frame, Tasks& own, std::byte* scratch) {
         int64_t tabled_block = -1;
         while (const auto index = own.next()) {

@@ -4,6 +4,7 @@
 #include "devices/cpu/loops.h"
 #include "devices/cpu/planar.h"
 #include "devices/cpu/planes.h"
+#include "devices/cpu/product.h"
 
 namespace pippin::cpu {
 namespace {
@@ -133,15 +134,10 @@ bool bind_planar_conv(const Binding& binding) {
   binder.read(conv.operand(0));
   Planes planes = planes_of(layer, machine.threads);
   planes.lay_out();
-  ProgramSetting setting{machine.kernels, binder.bindings()};
-  for (const Value load : fusion.loads) setting.loads.push_back(binder.read(load));
-  for (const Value store : fusion.stores)
-    setting.stores.push_back(binder.write(store, all_axes(conv.rank())));
-  setting.in_place = binder.writes_in_place();
+  ProgramSetting setting = bind_epilogue(binding, all_axes(conv.rank()));
   // Rows of channels can be transposed to their place. Otherwise the rows are lines.
   const bool has_channel_rows =
       conv.rank() == 3 || (setting.stores[0].strides()[1] == 1 && layer.outputs() > 1);
-  setting.order = all_axes(conv.rank());
   if (has_channel_rows)
     std::rotate(setting.order.begin() + 1, setting.order.begin() + 2, setting.order.end() - 1);
   setting.anchor_pitch =
