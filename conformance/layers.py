@@ -162,6 +162,32 @@ def attention_layers() -> Iterator[Case]:
     yield mha(query[:, 0], key[:, 0, :9], value[:, 0, :4], *plain, **apart)
 
 
+def training_layers() -> Iterator[Case]:
+    def batch_norm_training(x: Any, mean: Any, var: Any, **options: Any) -> Any:
+        return F.batch_norm(x, mean, var, training=True, **options), mean, var
+
+    def dropout(x: Any, p: float, seed: int) -> Any:
+        """PyTorch has other random numbers, so the mask is NumPy's."""
+        draws = np.random.Generator(np.random.Philox(key=seed)).random(x.shape, np.float32)
+        return x * torch.tensor(draws >= p) / (1 - p)
+
+    def fake_quantize(x: Any, scale: Any, zero_point: Any, low: int, high: int) -> Any:
+        return torch.fake_quantize_per_channel_affine(x, scale, zero_point, 1, low, high)
+
+    def beside(theirs: Any, *arguments: Any, **options: Any) -> Case:
+        return Case(
+            theirs.__name__, getattr(pippin.nn, theirs.__name__), theirs, arguments, options
+        )
+
+    for x in (random(9, 6), random(4, 6, 15, 20) + 3):
+        affine = {"weight": random(6), "bias": random(6)}
+        yield functional("batch_norm", x, None, None, training=True, **affine)
+        yield beside(batch_norm_training, x, random(6), abs(random(6)), momentum=0.3, **affine)
+        yield beside(dropout, x, p=0.25, seed=5)
+    scales, zero_points = np.array([0.1, 0.2, 1], np.float32), np.array([0, 3, -2], np.int32)
+    yield beside(fake_quantize, random(50, 3), scales, zero_points, -8, 7)
+
+
 def transforms() -> Iterator[Case]:
     def with_pairs(name: str, x: Any, axis: int = -1, **options: Any) -> Any:
         given = x if name == "rfft" else torch.view_as_complex(x)
@@ -224,7 +250,7 @@ def main() -> int:
 
     errors: dict[str, list[float]] = defaultdict(list)
     families = sliding_layers, row_layers, image_layers, recurrent_layers, attention_layers
-    for family in (*families, transforms, arithmetic):
+    for family in (*families, training_layers, transforms, arithmetic):
         for case in family():
             expected = case.theirs(*to_torch(case.arguments), **to_torch(case.options))
             actual = pippin.compile(case.ours, devices=device)(*case.arguments, **case.options)

@@ -55,6 +55,31 @@ PIPPIN_API Array batch_norm(const Array& x, const Array& running_mean, const Arr
 PIPPIN_API Array group_norm(const Array& x, int64_t num_groups, const NormOptions& options = {});
 PIPPIN_API Array instance_norm(const Array& x, const NormOptions& options = {});
 
+struct RunningStatistics {
+  Array mean;
+  Array var;
+};
+
+/// With the batch's own statistics, towards which `running` moves by `momentum`, unless it is null.
+PIPPIN_API Array batch_norm_training(const Array& x, RunningStatistics* running,
+                                     const NormOptions& options = {}, const Array& momentum = 0.1);
+
+struct Dropout {
+  Array p;  ///< A number: the chance that an element becomes zero. The rest grow to make up for it.
+  /// Whole numbers, such as a step's and a layer's. They alone decide which elements are dropped,
+  /// on any device. Without any, each run differs.
+  std::vector<Array> seed{};
+};
+
+/// Elements that differ only along `shared_axes` are dropped together.
+PIPPIN_API Array dropout(const Array& x, const Dropout& options,
+                         const std::vector<int64_t>& shared_axes = {});
+
+/// Rounds to (code - zero_point) · scale, for a whole code in the range. Both broadcast to `x`. The
+/// gradient goes straight through to `x` where it is in range, and to neither of those.
+PIPPIN_API Array fake_quantize(const Array& x, const Array& scale, const Array& zero_point,
+                               int64_t quant_min, int64_t quant_max);
+
 struct AttentionOptions {
   /// Bools that are true where a key is attended to, or floats to add to the scores.
   std::optional<Array> mask{};
@@ -64,6 +89,7 @@ struct AttentionOptions {
   std::optional<Array> scale{};
   /// Each head of the keys and values serves several consecutive heads of the queries.
   bool grouped = false;
+  std::optional<Dropout> dropout{};  ///< Of the attention weights.
 };
 
 /// For query [..., queries, d], key [..., keys, d] and value [..., keys, e]. A query that may
@@ -98,6 +124,7 @@ struct MultiHeadOptions {
   bool add_zero_attn = false;               ///< Appends a key and a value of zeros.
   bool need_weights = false;
   bool average_attn_weights = true;  ///< Over the heads.
+  std::optional<Dropout> dropout{};  ///< Of the attention weights.
 };
 
 struct Attended {

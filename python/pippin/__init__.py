@@ -1,8 +1,9 @@
 """Pippin compiles and runs neural networks: Core ML packages, ONNX files and array functions."""
 
-from pippin import _core, fft, nn
+from pippin import _core, fft, losses, nn, optim
 from pippin._accumulation import add_einsum, addmm
 from pippin._array import Array
+from pippin._checkpoints import load_checkpoint, save_checkpoint
 from pippin._core import Cancelled, Error
 from pippin._dtypes import (
     bfloat16,
@@ -97,6 +98,7 @@ from pippin._elementwise import (
     where,
 )
 from pippin._function import Function, compile
+from pippin._grad import grad, stop_gradient, value_and_grad, vjp
 from pippin._model import CancelToken, Model, Placement, Plan, TensorSpec, load
 from pippin._reductions import (
     all,
@@ -135,6 +137,7 @@ from pippin._shapes import (
     zeros,
     zeros_like,
 )
+from pippin._trainable import TrainableModel
 
 __all__ = [
     "Array",
@@ -146,6 +149,7 @@ __all__ = [
     "Placement",
     "Plan",
     "TensorSpec",
+    "TrainableModel",
     "abs",
     "acos",
     "acosh",
@@ -198,6 +202,7 @@ __all__ = [
     "fmod",
     "full",
     "full_like",
+    "grad",
     "greater",
     "greater_equal",
     "hypot",
@@ -212,6 +217,7 @@ __all__ = [
     "less",
     "less_equal",
     "load",
+    "load_checkpoint",
     "log",
     "log1p",
     "log2",
@@ -222,6 +228,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "losses",
     "matmul",
     "matrix_transpose",
     "max",
@@ -237,6 +244,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "optim",
     "permute_dims",
     "positive",
     "pow",
@@ -248,6 +256,7 @@ __all__ = [
     "round",
     "rsqrt",
     "rsqrt_with_eps",
+    "save_checkpoint",
     "sigmoid",
     "sign",
     "signbit",
@@ -258,6 +267,7 @@ __all__ = [
     "squeeze",
     "stack",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "take",
@@ -270,7 +280,9 @@ __all__ = [
     "uint32",
     "uint64",
     "unstack",
+    "value_and_grad",
     "var",
+    "vjp",
     "where",
     "zeros",
     "zeros_like",

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from pippin._array import Array, ArrayLike, choice, lift, lift_optional, whole, wrap
 from pippin._core import Error, ops
 from pippin._function import array_function
+from pippin._training import Seed, dropout_options
 
 Weights: TypeAlias = Mapping[str, ArrayLike]
 """As in the `state_dict` of PyTorch's layer: `weight_ih_l0`, `bias_hh_l1_reverse` and so on."""
@@ -112,14 +113,13 @@ def multi_head_attention_forward(
     *,
     average_attn_weights: bool = True,
     is_causal: bool = False,
+    seed: Seed = None,
 ) -> tuple[Array, Array | None]:
     """Over [positions, batch, features]. A bool mask is true where a key is *not* attended to.
 
     If the keys and the values are projected to fewer heads than the queries, each of theirs serves
     several consecutive heads. `need_weights=False` is faster, as no scores are then stored.
     """
-    if training and dropout_p:
-        raise Error("multi_head_attention: dropout_p must be 0, or training False")
     width = whole(embed_dim_to_check)
     if wrap(lift(query)).shape[-1:] != (width,):
         raise Error(f"multi_head_attention: the query does not have {width} features")
@@ -135,8 +135,9 @@ def multi_head_attention_forward(
     ]
     weights = ops.MultiHeadWeights(*projections, lift_optional(bias_k), lift_optional(bias_v))
     flags = map(bool, (is_causal, add_zero_attn, need_weights, average_attn_weights))
+    dropout = dropout_options(dropout_p if training else 0.0, seed)
     options = ops.MultiHeadOptions(
-        lift_optional(key_padding_mask), lift_optional(attn_mask), *flags
+        lift_optional(key_padding_mask), lift_optional(attn_mask), *flags, dropout
     )
     operands = lift(query), lift(key), lift(value)
     output, shares = ops.multi_head_attention(*operands, whole(num_heads), weights, options)

@@ -41,6 +41,7 @@ from pippin._sliding import (
     max_unpool3d,
 )
 from pippin._sparse import SparseMatrix
+from pippin._training import Seed, batch_norm_training, dropout, dropout_options, fake_quantize
 
 __all__ = [
     "SparseMatrix",
@@ -49,13 +50,16 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "batch_norm_training",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "dropout",
     "embedding",
+    "fake_quantize",
     "gelu",
     "grid_sample",
     "group_norm",
@@ -152,19 +156,27 @@ def layer_norm(
 @array_function
 def batch_norm(
     input: ArrayLike,
-    running_mean: ArrayLike,
-    running_var: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Array:
-    """For inference, in which `momentum` plays no part."""
-    if training:
-        raise Error("batch_norm: training must be False")
-    operands = lift(input), lift(running_mean), lift(running_var)
-    return wrap(ops.batch_norm(*operands, _norm_options(weight, bias, eps)))
+    """Arrays never change here, so running statistics go only with `training=False`.
+
+    `batch_norm_training` returns their next values.
+    """
+    options = _norm_options(weight, bias, eps)
+    if not training:
+        return wrap(ops.batch_norm(lift(input), lift(running_mean), lift(running_var), options))
+    if running_mean is not None or running_var is not None:
+        raise Error(
+            "batch_norm: training cannot update the running statistics in place\n"
+            "hint: use batch_norm_training, which returns them, or give None for both"
+        )
+    return wrap(ops.batch_norm_training(lift(input), [], options, lift(momentum))[0])
 
 
 @array_function
@@ -210,10 +222,14 @@ def scaled_dot_product_attention(
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
+    seed: Seed = None,
 ) -> Array:
     """A bool mask is true where a key is attended to. A query that has no such key gives NaN."""
-    if dropout_p:
-        raise Error("scaled_dot_product_attention: dropout_p must be 0")
     operands = lift(query), lift(key), lift(value), lift_optional(attn_mask)
-    options = bool(is_causal), lift_optional(scale), bool(enable_gqa)
+    options = (
+        bool(is_causal),
+        lift_optional(scale),
+        bool(enable_gqa),
+        dropout_options(dropout_p, seed),
+    )
     return wrap(ops.scaled_dot_product_attention(*operands, *options))

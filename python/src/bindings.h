@@ -4,6 +4,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include <vector>
+
+#include "pippin/signature.h"
+
 namespace pippin::python {
 
 /// `Model`, `load_file` and `load_onnx`.
@@ -16,7 +20,12 @@ void bind_plan(nanobind::module_& module);
 void bind_traced(nanobind::module_& module);
 /// `TraceCache`, and `flatten` and `unflatten` for nests.
 void bind_function(nanobind::module_& module);
+/// What training adds to `ops`, and the checkpoints and `TrainableModel`.
+void bind_training(nanobind::module_& module);
 /// `lift_sparse`.
 void bind_sparse(nanobind::module_& module);
+
+/// For each, the fields of a `pippin.TensorSpec`.
+nanobind::list describe(const std::vector<TensorSpec>& specs);
 
 }  // namespace pippin::python

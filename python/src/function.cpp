@@ -95,14 +95,21 @@ class PythonCall {
     });
   }
 
-  nb::object run() const {
+  /// The first results go into `given`, which then stand for them.
+  nb::object run(const Leaves& given = {}) const {
+    std::vector<BorrowedArray> arrays;
+    std::vector<TensorView> views;
+    for (const nb::handle array : given) {
+      arrays.push_back(within("in_place", [&] { return BorrowedArray::for_writing(array); }));
+      views.push_back(arrays.back().view());
+    }
     std::vector<Tensor> tensors;
     {
       const nb::gil_scoped_release released;
-      tensors = compiled_->run(*call_);
+      tensors = compiled_->run_with_some(*call_, views);
     }
-    Leaves results;
-    for (Tensor& tensor : tensors) {
+    Leaves results = given;
+    for (Tensor& tensor : std::span(tensors).subspan(given.size())) {
       const bool is_number = compiled_->trace->returns_number(results.size());
       const nb::object array = to_python(std::move(tensor));
       results.push_back(is_number ? array.attr("item")() : array);
@@ -152,6 +159,12 @@ void bind_function(nb::module_& module) {
   module.def("call", [](nb::handle owner, nb::handle positional, nb::handle keywords) {
     return PythonCall(owner, positional, keywords).run();
   });
+  module.def("call_in_place",
+             [](nb::handle owner, nb::handle positional, nb::handle keywords, nb::handle updated) {
+               Leaves given;
+               flatten(updated, given);
+               return PythonCall(owner, positional, keywords).run(given);
+             });
   module.def("call_into", [](nb::handle owner, nb::handle positional, nb::handle keywords,
                              const nb::list& results) {
     PythonCall(owner, positional, keywords).run_into(results);

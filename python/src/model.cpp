@@ -121,19 +121,6 @@ void run_into(const Model& model, const nb::dict& inputs, const nb::dict& output
   without_gil([&] { model.run(given.views(), wanted.views(), state); });
 }
 
-nb::list describe(const std::vector<TensorSpec>& specs) {
-  nb::list rows;
-  for (const TensorSpec& spec : specs) {
-    nb::list shape;
-    for (const Dimension& axis : spec.shape) {
-      shape.append(axis.size < 0 ? nb::cast(axis.name) : nb::cast(axis.size));
-    }
-    rows.append(
-        nb::make_tuple(spec.name, numpy_dtype(spec.dtype), nb::tuple(shape), spec.is_optional));
-  }
-  return rows;
-}
-
 std::optional<std::vector<std::string>> labels(const Model& model) {
   const std::optional<Classes>& classes = model.classes();
   return classes ? std::optional(classes->labels) : std::nullopt;
@@ -192,6 +179,19 @@ Model load_onnx_loosely(const nb::bytes& onnx, const Options& options) {
 }
 
 }  // namespace
+
+nb::list describe(const std::vector<TensorSpec>& specs) {
+  nb::list rows;
+  for (const TensorSpec& spec : specs) {
+    nb::list shape;
+    for (const Dimension& axis : spec.shape) {
+      shape.append(axis.size < 0 ? nb::cast(axis.name) : nb::cast(axis.size));
+    }
+    rows.append(
+        nb::make_tuple(spec.name, numpy_dtype(spec.dtype), nb::tuple(shape), spec.is_optional));
+  }
+  return rows;
+}
 
 void bind_model(nb::module_& module) {
   nb::class_<Options>(module, "Options").def(nb::new_(&make_options));

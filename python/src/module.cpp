@@ -47,6 +47,7 @@ void bind(nb::module_& module) {
   bind_plan(module);
   bind_traced(module);
   bind_function(module);
+  bind_training(module);
   bind_sparse(module);
   module.def("isa", isa);
   module.def("version", version);

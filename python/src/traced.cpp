@@ -133,11 +133,12 @@ void bind_layers(nb::module_& ops) {
   ops.def(
       "scaled_dot_product_attention",
       [](const Array& query, const Array& key, const Array& value, const Optional& mask,
-         bool is_causal, const Optional& scale, bool grouped) {
+         bool is_causal, const Optional& scale, bool grouped, const nn::Dropout& dropout) {
         return nn::scaled_dot_product_attention(query, key, value,
-                                                {mask, is_causal, scale, grouped});
+                                                {mask, is_causal, scale, grouped, dropout});
       },
-      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(),
+      nb::arg());
 }
 
 void bind_sliding_layers(nb::module_& ops) {
@@ -188,8 +189,8 @@ void bind_sequence_layers(nb::module_& ops) {
       .def(nb::init<Projection, Projection, Projection, Projection, Optional, Optional>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg(), optional, optional);
   nb::class_<nn::MultiHeadOptions>(ops, "MultiHeadOptions")
-      .def(nb::init<Optional, Optional, bool, bool, bool, bool>(), optional, optional, nb::arg(),
-           nb::arg(), nb::arg(), nb::arg());
+      .def(nb::init<Optional, Optional, bool, bool, bool, bool, nn::Dropout>(), optional, optional,
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
   ops.def("multi_head_attention",
           [](const Array& query, const Array& key, const Array& value, int64_t heads,
              const nn::MultiHeadWeights& weights, const nn::MultiHeadOptions& options) {

@@ -206,8 +206,11 @@ Array multiply_no_nan(const Array& a, const Array& b) {
 }
 
 Array divide_no_nan(const Array& a, const Array& b) {
-  return composed("divide_no_nan", a, b, floating(promoted({a, b})),
-                  [](Value x, Value y) { return unless_zero(y, x / y); });
+  return composed("divide_no_nan", a, b, floating(promoted({a, b})), [](Value x, Value y) {
+    // Dividing by zero would put NaN in the gradient, even where the quotient is not chosen.
+    const Value divisor = select(apply(Fn::equal, y, scalar_like(y, 0)), scalar_like(y, 1), y);
+    return unless_zero(y, x / divisor);
+  });
 }
 
 Array log_with_eps(const Array& x, const Array& epsilon) {

@@ -7,6 +7,7 @@
 #include "api/trace_cache.h"
 #include "ir/complexity.h"
 #include "ops/elementwise.h"
+#include "passes/hasten.h"
 #include "passes/rewrite.h"
 #include "runtime/gpu_memory.h"
 
@@ -59,21 +60,28 @@ struct Inputs {
 
 }  // namespace
 
-std::vector<Tensor> CompiledTrace::run(const TracedCall& call) const {
+std::vector<Tensor> CompiledTrace::run_with_some(const TracedCall& call,
+                                                 std::span<const TensorView> given) const {
   if (!executable) return {};
   const Inputs inputs(call, sizes);
-  if (gpu < 0) return executable->run(inputs.views);
+  NamedViews named;
+  for (const TensorView& view : given)
+    named.emplace(executable->outputs.at(named.size()).name, view);
+  if (gpu < 0) return executable->run_with_some(inputs.views, named);
 
   check_memory(executable->program(), inputs.views, {});
   // A result that is a plain number goes to the host, wherever the arrays are.
   std::vector<Tensor> results;
   for (const Extents& shape : executable->output_shapes(inputs.views)) {
     const DType dtype = executable->outputs[results.size()].dtype;
-    results.push_back(trace->returns_number(results.size())
+    results.push_back(results.size() < given.size() ? Tensor()
+                      : trace->returns_number(results.size())
                           ? Tensor(dtype, shape)
                           : new_output(executable->program(), inputs.views, dtype, shape));
   }
-  executable->run(inputs.views, std::vector<TensorView>(results.begin(), results.end()));
+  std::vector<TensorView> outputs(given.begin(), given.end());
+  outputs.insert(outputs.end(), results.begin() + std::ssize(given), results.end());
+  executable->run(inputs.views, outputs);
   return results;
 }
 
@@ -116,6 +124,7 @@ void TraceCache::compile(CompiledTrace& entry, const TracedCall& call) const {
       with_sizes_as_inputs(specialise(graph, call.sizes, entry.pinned), entry.sizes)};
   if (settings_.compile.precision != Precision::declared)
     model.graph = with_marks_as_casts(model.graph);
+  if (entry.trace->has_gradients) model.graph = hasten_endings(model.graph);
   // Work goes to its arguments, and otherwise to the device that suits the first call's sizes.
   Targets targets = entry.gpu >= 0 && settings_.devices == "auto"
                         ? choose_targets(text("cuda:{}", entry.gpu), {}, 1, Precision::declared)

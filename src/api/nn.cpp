@@ -1,5 +1,6 @@
 #include "pippin/nn.h"
 
+#include "api/dropout.h"
 #include "api/promotion.h"
 #include "import/layers.h"
 #include "ops/indexing.h"
@@ -182,7 +183,12 @@ Array scaled_dot_product_attention(const Array& query, const Array& key, const A
     const Value k = shared(key);
     const Value v = shared(value);
     const std::optional<Array> bias = score_bias(query, key, options);
-    return rounded(attention(q, k, v, bias ? value_as(*bias, q.dtype()) : Value(), 1), dtype);
+    const Value added = bias ? value_as(*bias, q.dtype()) : Value();
+    if (!options.dropout || !drops(*options.dropout))
+      return rounded(attention(q, k, v, added, 1), dtype);
+    const Value scores = matmul(q, transpose(k));
+    const Value shares = pippin::softmax(added ? scores + added : scores, -1);
+    return rounded(matmul(dropped(shares, *options.dropout), v), dtype);
   });
 }
 

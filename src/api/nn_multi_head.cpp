@@ -1,6 +1,7 @@
 // Multi-head attention of traced arrays. Meanwhile the heads are [batch, groups, heads in a group],
 // so that a group's keys and values broadcast to its heads and are not copied.
 
+#include "api/dropout.h"
 #include "api/promotion.h"
 #include "ops/ops.h"
 #include "pippin/nn.h"
@@ -125,13 +126,15 @@ Attended multi_head_attention(const Array& query, const Array& key, const Array&
 
     const double scale = 1 / std::sqrt(heads.width);
     Value attended;
-    if (options.need_weights) {
+    if (options.need_weights || (options.dropout && drops(*options.dropout))) {
       const Value scores = matmul(q, transpose(k)) * scale;
-      const Value shares = pippin::softmax(bias ? scores + bias : scores, -1);
+      Value shares = pippin::softmax(bias ? scores + bias : scores, -1);
+      if (options.dropout) shares = dropped(shares, *options.dropout);
       attended = matmul(shares, v);
       Value each = reshape(shares, {batch, heads.count, q.dim(3), k.dim(3)});
       if (options.average_attn_weights) each = mean(each, {1}, KeepDims::no);
-      attention_weights = rounded(is_batched ? each : squeeze(each, {0}), dtype);
+      if (options.need_weights)
+        attention_weights = rounded(is_batched ? each : squeeze(each, {0}), dtype);
     } else {
       attended = attention(q, k, v, bias, scale);
     }

@@ -1,6 +1,7 @@
 #include "api/specialise.h"
 
 #include "devices/cpu/group_norms.h"
+#include "ops/gradient.h"
 #include "ops/norms.h"
 #include "ops/sources.h"
 #include "passes/passes.h"
@@ -84,7 +85,8 @@ Graph specialise(const Graph& graph, const Bindings& sizes, Bindings& pinned) {
 }
 
 Graph with_sizes_as_inputs(Graph graph, std::vector<Dim>& formulas) {
-  graph = expand(std::move(graph), [](Value value) { return !hides_a_size(value); });
+  graph = expand(std::move(graph),
+                 [](Value value) { return !hides_a_size(value) && !value.as<StopGradient>(); });
   return rewrite(graph, [&](Value value) -> Value {
     if (!value.as<Dims>() || value->op.is_fixed()) return {};
     formulas.push_back(value.as<Dims>()->values.front());

@@ -44,6 +44,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   std::any nesting;
   /// For a front end to keep alive what the trace borrows.
   std::vector<std::any> lenders;
+  /// Whether the function differentiated anything.
+  bool has_gradients = false;
 
   // The rest is for the array functions, while the function runs.
 
@@ -52,6 +54,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   static Trace& current();
 
   Graph& graph() { return graph_; }
+  /// The value of each symbol in the call being traced.
+  const Bindings& sizes() const { return call_->sizes; }
   /// Throws if `x` belongs to another trace.
   Value value_of(const Array& x) const;
   Array array(Value value, DType dtype) const;

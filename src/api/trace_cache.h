@@ -13,7 +13,10 @@ namespace pippin {
 
 /// A trace, compiled for the calls whose arguments broadcast in one way.
 struct CompiledTrace {
-  std::vector<Tensor> run(const TracedCall& call) const;
+  /// The first results go to `given`, and their tensors are null.
+  std::vector<Tensor> run_with_some(const TracedCall& call,
+                                    std::span<const TensorView> given) const;
+  std::vector<Tensor> run(const TracedCall& call) const { return run_with_some(call, {}); }
   void run(const TracedCall& call, std::span<const TensorView> results) const;
   std::vector<std::string> kernels(const TracedCall& call) const;
 

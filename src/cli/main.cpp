@@ -258,6 +258,7 @@ void add_ops(CLI::App& app) {
   add_ops_mode(ops, OpsMode::support, "List which cases a device takes");
   add_ops_mode(ops, OpsMode::test, "Check them against the reference device");
   add_ops_mode(ops, OpsMode::perf, "Time them");
+  add_ops_mode(ops, OpsMode::grad, "Check their gradients against finite differences");
 }
 
 void add_devices(CLI::App& app) {

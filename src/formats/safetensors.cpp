@@ -4,6 +4,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/output_file.h"
+
 namespace pippin {
 namespace {
 
@@ -72,6 +74,32 @@ std::vector<NamedTensor> read_safetensors(const StoredBytes& file) {
     tensors.push_back({item.key(), within(where, [&] { return read_tensor(item.value()); })});
   }
   return tensors;
+}
+
+void write_safetensors(const std::filesystem::path& path,
+                       const std::map<std::string, TensorView>& tensors) {
+  // The format allows no gaps, so the widest elements go first, which leaves all of them aligned.
+  std::vector<std::pair<std::string, TensorView>> ordered(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(ordered, std::greater(),
+                           [](const auto& entry) { return size_of(entry.second.dtype); });
+  Json header = Json::object();
+  int64_t end = 0;
+  for (const auto& [name, view] : ordered) {
+    check(name != "__metadata__", "a tensor cannot be called \"{}\"", name);
+    check(view.memory == Memory::host, "the tensor \"{}\" is in a GPU's memory", name);
+    const int64_t begin = std::exchange(end, end + view.element_count() * size_of(view.dtype));
+    header[name] = {{"dtype", kTypeNames[static_cast<size_t>(view.dtype)]},
+                    {"shape", std::vector(view.shape.begin(), view.shape.end())},
+                    {"data_offsets", {begin, end}}};
+  }
+  std::string json = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  check(Json::parse(json) == header, "a tensor's name is not UTF-8");
+  json.append(-json.size() % sizeof(uint64_t), ' ');
+
+  OutputFile file(path);
+  file.write(packed(uint64_t{json.size()}) + json);
+  for (const auto& entry : ordered) file.write(chars_of(Tensor::copy_of(entry.second)));
+  file.commit();
 }
 
 }  // namespace pippin

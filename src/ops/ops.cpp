@@ -4,6 +4,7 @@
 #include "ops/control.h"
 #include "ops/dequantize.h"
 #include "ops/fft.h"
+#include "ops/gradient.h"
 #include "ops/indexing.h"
 #include "ops/integer_products.h"
 #include "ops/moments.h"
@@ -14,20 +15,21 @@
 #include "ops/reinterpret.h"
 #include "ops/resample.h"
 #include "ops/suppression.h"
+#include "ops/to_peaks.h"
 
 namespace pippin {
 
 std::span<const Op> all_ops() {
   static const std::vector<Op> table = [] {
     std::vector<Op> ops = {
-        Input{},       Constant{},      Dims{},        Iota{},      Select{},   Cast{},
-        Mark{},        Reshape{},       Transpose{},   Broadcast{}, Slice{},    Windows{},
-        Concat{},      Gather{},        Reduce{},      MatMul{},    Conv{},     Pool{},
-        Softmax{},     RmsNorm{},       LayerNorm{},   Attention{}, Rope{},     FlatIndex{},
-        Scatter{},     ArgSort{},       CumSum{},      Suppress{},  FreshKey{}, Uniform{},
-        Recurrent{},   Dequantize{},    Extract{},     Overwrite{}, Measure{},  If{},
-        While{},       Result{},        Fft{},         Moments{},   Resample{}, Append{},
-        Reinterpret{}, IntegerMatMul{}, IntegerConv{},
+        Input{},       Constant{},      Dims{},        Iota{},         Select{},   Cast{},
+        Mark{},        Reshape{},       Transpose{},   Broadcast{},    Slice{},    Windows{},
+        Concat{},      Gather{},        Reduce{},      MatMul{},       Conv{},     Pool{},
+        Softmax{},     RmsNorm{},       LayerNorm{},   Attention{},    Rope{},     FlatIndex{},
+        Scatter{},     ArgSort{},       CumSum{},      Suppress{},     FreshKey{}, Uniform{},
+        Recurrent{},   Dequantize{},    Extract{},     Overwrite{},    Measure{},  If{},
+        While{},       Result{},        Fft{},         Moments{},      Resample{}, Append{},
+        Reinterpret{}, IntegerMatMul{}, IntegerConv{}, StopGradient{}, ToPeaks{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

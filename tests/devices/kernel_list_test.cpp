@@ -135,6 +135,10 @@ const Case kCases[] = {
      kImage + "%y = layer_norm(%x, axes=[2, 3], epsilon=0.001)",
      {{'n', 1, 2}, {'c', 1, 36}, {'h', 2, 20}, {'w', 7, 20}},
      kSum},
+    {"to_peaks",
+     kImage + "%p = pool(%x, kind=max, window=[$k, 3], " + kWindow +
+         "); %y = to_peaks(%x, %p, window=[$k, 3], " + kWindow + ")",
+     kSliding, kSum},
     {"resample",
      kImage + "%y = resample(%x, axis=3, count=$o, start=-1, step=$s, divisor=$k, is_cubic=true, "
               "cubic_slope=-0.75)",

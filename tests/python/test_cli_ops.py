@@ -263,3 +263,12 @@ def test_perf_times_the_chosen_cases(cli):
     cases = cases_of(cli.json("ops", "perf", *arguments))
     assert Counter(case["status"] for case in cases) == {"supported": 1, "unsupported": 1}
     assert [case["median_ms"] is not None for case in cases] == [True, False]
+
+
+def test_grad_checks_each_case_that_has_a_gradient(cli, saved):
+    cases = [*CASES[:2], ("FLOOR", "type=f32,ne=[9,3,2,2]"), CASES[3]]
+    report = cli.json("ops", "grad", "--cases", saved(table(cases)), "--seed", 1)
+    outcomes = report["devices"][0]["cases"]
+    assert [case["status"] for case in outcomes] == ["passed"] * 3 + ["unsupported"]
+    assert 0 < outcomes[1]["error"] < 1e-5
+    assert outcomes[3]["remark"] == "no floats to differentiate"

@@ -71,6 +71,15 @@ def test_a_project_outside_the_tree_runs_frames_without_allocating(prefix, examp
     assert numbers["class of the last frame"] == scores.argmax()
 
 
+def test_the_training_example_learns_and_saves(prefix, examples, tmp_path):
+    source = shutil.copytree(examples / "training", tmp_path / "training")
+    run("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", source / "build")
+    printed = run(source / "build/spirals", tmp_path / "weights.safetensors")
+    assert float(re.search(r"([\d.]+)%", printed)[1]) > 98
+    assert len(pippin.load_checkpoint(tmp_path / "weights.safetensors")) == 5
+
+
 def half_precision_block() -> bytes:
     """Two dense layers with a norm between them, and a residual that passes over all."""
     random = np.random.default_rng(0)

@@ -10,6 +10,7 @@
 #include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "ops/resample.h"
+#include "ops/to_peaks.h"
 #include "passes/passes.h"
 #include "runtime/borrowing.h"
 
@@ -34,7 +35,7 @@ class CpuDevice final : public Device {
     if (is_integer_product(node)) return fits_integer_tile(node);
     if (is_byte_pool(node)) return true;
     const bool has_kernel = node.as<Attention>() || node.as<Pool>() || node.as<Resample>() ||
-                            node.as<Fft>() || is_group_norm(node);
+                            node.as<Fft>() || node.as<ToPeaks>() || is_group_norm(node);
     return (has_kernel && node.dtype() == DType::f32) || node.as<Append>() ||
            !node->op.is_composite();
   }

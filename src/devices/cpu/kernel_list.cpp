@@ -10,6 +10,7 @@
 #include "devices/cpu/matvec.h"
 #include "devices/cpu/planar.h"
 #include "devices/cpu/sparse.h"
+#include "devices/cpu/to_peaks.h"
 #include "devices/cpu/winograd.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
@@ -24,6 +25,7 @@
 #include "ops/recurrent.h"
 #include "ops/resample.h"
 #include "ops/suppression.h"
+#include "ops/to_peaks.h"
 
 namespace pippin::cpu {
 namespace {
@@ -104,6 +106,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_blocked_pool, bind_pool>, plan_strips,
      as("planar", "blocked")},
     {"moments", alone<is_a<Moments>>, bind_moments},
+    {"to_peaks", alone<is_a<ToPeaks>>, bind_to_peaks},
     {"resample", alone<is_a<Resample>>, bind_resample},
     {"fft", alone<is_a<Fft>>, bind_fft},
     {"gather", alone<is_a<Gather>>, bind_gather},

@@ -1,10 +1,12 @@
-// Memory is given up in the order of what it costs in time: first large activations, by running in
-// bands; then scratch memory, by giving its largest users fewer threads; and last the kernels that
-// need much of it. Whether a way fits is never estimated: it is bound, and the schedule says.
+// Memory is given up in the order of what it costs in time: first large activations, by computing
+// them again for gradients or by running in bands; then scratch memory, by giving its largest users
+// fewer threads; and last the kernels that need much of it. Whether a way fits is never estimated:
+// it is bound, and the schedule says.
 
 #include "devices/cpu/memory_limit.h"
 
 #include "passes/bands.h"
+#include "passes/recompute.h"
 #include "passes/substitute.h"
 #include "runtime/work.h"
 
@@ -37,8 +39,12 @@ double cost_of(const Bands& bands, std::span<const Work> work) {
   return cost;
 }
 
-/// The ways to run a graph of fixed sizes in bands, cheapest first.
-std::vector<Bands> ways_to_band(const Machine& machine, const Graph& graph) {
+/// Builds another graph with the same results.
+using Way = std::function<Graph()>;
+
+/// The ways to run a graph of fixed sizes in less memory: by recomputation, and then in bands, each
+/// with the cheapest first.
+std::vector<Way> ways_to_save(const Machine& machine, const Graph& graph) {
   const std::vector<Fusion> fusions = fusions_of(machine, graph);
   std::vector<KernelInfo> kernels;
   int64_t largest = 0;
@@ -60,8 +66,11 @@ std::vector<Bands> ways_to_band(const Machine& machine, const Graph& graph) {
       }
     }
   }
-  std::vector<Bands> ways;
-  for (auto& entry : by_cost) ways.push_back(std::move(entry.second));
+  std::vector<Way> ways;
+  for (Recomputation& plan : Recomputation::plans(graph, fusions))
+    ways.emplace_back([plan = std::move(plan)] { return plan.build(); });
+  for (auto& entry : by_cost)
+    ways.emplace_back([bands = std::move(entry.second)] { return bands.build(); });
   return ways;
 }
 
@@ -74,7 +83,7 @@ class Search {
         unlimited_need_(need_of(unlimited)),
         least_need_(unlimited_need_),
         fixed_(substituted(graph.graph(), substitution_of(call.bindings))),
-        ways_(ways_to_band(machine_, fixed_)),
+        ways_(ways_to_save(machine_, fixed_)),
         arenas_{unlimited.arena_bytes} {}
 
   Fit run() {
@@ -101,10 +110,10 @@ class Search {
   }
 
  private:
-  /// Way 0 has no bands.
+  /// Way 0 is the graph as it is.
   std::shared_ptr<const CpuGraph> compile(size_t way, Choose choose) const {
     return std::make_shared<CpuGraph>(
-        machine_, way == 0 ? substituted(fixed_, {}) : ways_[way - 1].build(), choose);
+        machine_, way == 0 ? substituted(fixed_, {}) : ways_[way - 1](), choose);
   }
 
   bool fits(const Schedule& schedule) {
@@ -118,7 +127,7 @@ class Search {
   int64_t unlimited_need_;
   int64_t least_need_;
   Graph fixed_;
-  std::vector<Bands> ways_;
+  std::vector<Way> ways_;
   std::vector<int64_t> arenas_;  // In bytes, for each way so far.
 };
 

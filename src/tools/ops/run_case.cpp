@@ -3,6 +3,7 @@
 #include "import/ggml/translation.h"
 #include "runtime/executable.h"
 #include "tools/ops/case_memory.h"
+#include "tools/ops/gradient_check.h"
 #include "tools/ops/survey.h"
 #include "tools/timing.h"
 
@@ -43,8 +44,9 @@ ggml::Translation translate(CaseGraph& graph, Weights weights) {
 }
 
 /// Needs no data.
-void check_is_supported(CaseGraph& graph, const Device& device) {
-  const ggml::Translation translation = translate(graph, Weights::fed);
+void check_is_supported(CaseGraph& graph, const Device& device, OpsMode mode) {
+  ggml::Translation translation = translate(graph, Weights::fed);
+  if (mode == OpsMode::grad) translation.graph = gradient_graph(translation.graph);
   for (const std::string& reason : refusals(device, translation.graph))
     check(reason.empty(), "{}", reason);
 }
@@ -111,7 +113,7 @@ CaseOutcome run_case(const OpCase& op_case, const Device& device, const OpsReque
     const std::unique_ptr<CaseGraph> graph = build_case(op_case);
     outcome.status = Status::unsupported;
     check(graph != nullptr, "no translation of {}", op_case.op);
-    check_is_supported(*graph, device);
+    check_is_supported(*graph, device, request.mode);
     if (request.mode == OpsMode::support) return {op_case, Status::supported};
 
     outcome.status = Status::failed;
@@ -119,6 +121,13 @@ CaseOutcome run_case(const OpCase& op_case, const Device& device, const OpsReque
     CaseMemory memory(*graph, random);
     if (request.mode == OpsMode::perf)
       return {.op_case = op_case, .median_ms = median_ms(*graph, device, request.runs)};
+    if (request.mode == OpsMode::grad) {
+      const ggml::Translation fed = translate(*graph, Weights::fed);
+      const auto [compared, error] =
+          check_gradients(fed.graph, views_of(fed.inputs), device, random);
+      if (compared == 0) return {op_case, Status::supported, "it ran, but has no slope to check"};
+      return {.op_case = op_case, .status = Status::passed, .error = error};
+    }
     outcome.error = test(*graph, memory, device, saver);
     if (graph->result().byte_count() == 0)
       return {op_case, Status::supported, "it ran, but has no element to check"};

@@ -77,7 +77,7 @@ void OpsReport::check_success() const {
     if (const int64_t failed = outcomes.count(Status::failed); failed > 0) {
       problems.push_back(text("{} failed {} of the cases", outcomes.device, failed));
       hint = text("--seed {} gives the same inputs again", seed);
-    } else if (mode == OpsMode::test && outcomes.count(Status::passed) == 0) {
+    } else if (checks_results(mode) && outcomes.count(Status::passed) == 0) {
       problems.push_back(text("nothing was tested on {}", outcomes.device));
     } else if (mode == OpsMode::perf && outcomes.count(Status::supported) == 0) {
       problems.push_back(text("nothing was timed on {}", outcomes.device));

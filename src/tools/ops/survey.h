@@ -12,10 +12,14 @@ namespace pippin {
 
 class Device;
 
-enum class OpsMode : uint8_t { support, test, perf };
+enum class OpsMode : uint8_t { support, test, perf, grad };
 
 constexpr std::string_view name_of(OpsMode mode) {
-  return std::array{"support", "test", "perf"}[static_cast<size_t>(mode)];
+  return std::array{"support", "test", "perf", "grad"}[static_cast<size_t>(mode)];
+}
+
+constexpr bool checks_results(OpsMode mode) {
+  return mode == OpsMode::test || mode == OpsMode::grad;
 }
 
 struct OpsRequest {
@@ -37,7 +41,8 @@ struct OpsRequest {
 };
 
 struct CaseOutcome {
-  /// A case stays `supported` unless a result is checked, which takes `test` and an element.
+  /// A case stays `supported` unless a result is checked, which takes `test` or `grad`, and an
+  /// element.
   enum class Status : uint8_t { unreadable, unsupported, supported, passed, failed };
 
   OpCase op_case;

@@ -54,7 +54,7 @@ std::string summary_of(const OpsReport& report, const DeviceOutcomes& outcomes) 
   for (const Status status : {Status::passed, Status::supported, Status::failed,
                               Status::unsupported, Status::unreadable}) {
     const bool is_headline =
-        report.mode == OpsMode::test && (status == Status::passed || status == Status::failed);
+        checks_results(report.mode) && (status == Status::passed || status == Status::failed);
     if (is_headline || outcomes.count(status) > 0)
       counts.push_back(text("{} {}", outcomes.count(status), name_of(status)));
   }
