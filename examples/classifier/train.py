@@ -1,78 +1,113 @@
-# mypy: allow-untyped-calls
 """Trains a digit classifier, and writes `digits.mlpackage` and `seven.png` beside this file.
 
-pip install torch coremltools scikit-learn pillow 'numpy<2.4'
+pip install . coremltools scikit-learn pillow tqdm 'numpy<2.4'
 python examples/classifier/train.py
 """
 
+import math
 from pathlib import Path
+from typing import Any
 
 import coremltools as ct
-import torch
-import torch.nn.functional as F
+import numpy as np
+import pippin
+from coremltools.converters.mil import Builder as mb
 from PIL import Image
+from pippin import Array, losses, nn, optim
 from sklearn.datasets import load_digits
-from torch import Tensor, nn
+from tqdm import trange
 
 FOLDER = Path(__file__).parent
 LABELS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 SIDE = 32
+CHANNELS = (1, 16, 32, 32)
 HELD_OUT = 360
-EPOCHS = 25
+STEPS = 600
 BATCH = 64
 
+Nest = Any
 
-def load_pictures() -> tuple[Tensor, Tensor]:
+rng = np.random.default_rng(0)
+optimiser = optim.AdamW(lr=3e-3)
+
+
+def load_pictures() -> tuple[Any, Any]:
     """The 8 x 8 digits enlarged to [count, 1, SIDE, SIDE], light on dark in 0..1, and labels."""
     digits = load_digits()
-    small = torch.tensor(digits.images, dtype=torch.float32).unsqueeze(1) / 16
-    pictures = F.interpolate(small, size=SIDE, mode="bicubic").clamp(0, 1)
-    return (pictures * 255).round() / 255, torch.tensor(digits.target)
+    small = digits.images[:, None].astype(np.float32) / 16
+    pictures = np.clip(nn.interpolate(small, SIDE, mode="bicubic"), 0, 1)
+    return (pictures * 255).round() / 255, digits.target
 
 
-def jitter(pictures: Tensor) -> Tensor:
-    """Turns, stretches and shifts each picture a little, at random."""
-    transforms = torch.eye(2, 3) + 0.08 * torch.randn(len(pictures), 2, 3)
-    grid = F.affine_grid(transforms, list(pictures.shape), align_corners=False)
-    return F.grid_sample(pictures, grid, align_corners=False)
+def make_network() -> tuple[Nest, Nest]:
+    """The parameters, and each stage's running mean and variance."""
+
+    def weights(*shape: int) -> Any:
+        return rng.uniform(-1, 1, shape).astype(np.float32) / math.prod(shape[1:]) ** 0.5
+
+    def filled(size: int, *values: float) -> list[Any]:
+        return [np.full(size, value, np.float32) for value in values]
+
+    pairs = zip(CHANNELS[1:], CHANNELS, strict=False)
+    stages = [(weights(outputs, inputs, 3, 3), *filled(outputs, 1, 0)) for outputs, inputs in pairs]
+    head = weights(len(LABELS), CHANNELS[-1] * (SIDE // 8) ** 2), *filled(len(LABELS), 0)
+    return (stages, head), [filled(size, 0, 1) for size in CHANNELS[1:]]
 
 
-def make_network() -> nn.Module:
-    def stage(inputs: int, outputs: int) -> list[nn.Module]:
-        conv = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-        return [conv, nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(2)]
+@pippin.compile(in_place=3)
+def step(
+    params: Nest,
+    state: Nest,
+    running: Nest,
+    pictures: Array,
+    labels: Array,
+    warps: Array,
+    lr: float,
+) -> Nest:
+    def loss(params: Nest) -> tuple[Array, Nest]:
+        x = nn.grid_sample(pictures, nn.affine_grid(warps, pictures.shape))
+        stages, head = params
+        next_running = []
+        for (kernel, scale, shift), (mean, var) in zip(stages, running, strict=True):
+            x = nn.conv2d(x, kernel, padding=1)
+            x, mean, var = nn.batch_norm_training(x, mean, var, scale, shift)
+            x = nn.max_pool2d(nn.relu(x), 2)
+            next_running.append([mean, var])
+        scores = nn.linear(x.reshape(x.shape[0], -1), *head)
+        return losses.cross_entropy(scores, labels), next_running
 
-    head = nn.Linear(32 * (SIDE // 8) ** 2, len(LABELS))
-    return nn.Sequential(*stage(1, 16), *stage(16, 32), *stage(32, 32), nn.Flatten(), head)
+    (value, next_running), grads = pippin.value_and_grad(loss, has_aux=True)(params)
+    return *optimiser.update(params, grads, state, lr=lr), next_running, value
 
 
-def train(network: nn.Module, pictures: Tensor, labels: Tensor) -> None:
-    optimiser = torch.optim.AdamW(network.parameters(), lr=3e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EPOCHS)
-    for _ in range(EPOCHS):
-        for batch in torch.randperm(len(pictures)).split(BATCH):
-            optimiser.zero_grad()
-            F.cross_entropy(network(jitter(pictures[batch])), labels[batch]).backward()
-            optimiser.step()
-        schedule.step()
-    network.eval()
+def train(params: Nest, running: Nest, pictures: Any, labels: Any) -> None:
+    state = optimiser.init(params)
+    for done in (progress := trange(STEPS, disable=None)):
+        batch = rng.choice(len(pictures), BATCH, replace=False)
+        # Each picture is turned, stretched and shifted a little.
+        warps = (np.eye(2, 3) + 0.08 * rng.standard_normal((BATCH, 2, 3))).astype(np.float32)
+        lr = optimiser.lr * (1 + math.cos(math.pi * done / STEPS)) / 2
+        *_, loss = step(params, state, running, pictures[batch], labels[batch], warps, lr)
+        progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
 
 
-def most_typical(pictures: Tensor) -> Tensor:
-    """The picture nearest to their mean, as a batch of one."""
-    distances = (pictures - pictures.mean(0)).square().sum(dim=(1, 2, 3))
-    return pictures[distances.argmin()].unsqueeze(0)
+def save_package(params: Nest, running: Nest, path: Path) -> None:
+    """coremltools folds each batch norm into its conv, and narrows the weights to fp16."""
+    stages, head = params
+    shape = 1, 1, SIDE, SIDE
 
+    def classify(image: Any) -> Any:
+        x = image
+        for (kernel, scale, shift), (mean, var) in zip(stages, running, strict=True):
+            x = mb.conv(x=x, weight=kernel, pad_type="custom", pad=[1] * 4)
+            x = mb.relu(x=mb.batch_norm(x=x, mean=mean, variance=var, gamma=scale, beta=shift))
+            x = mb.max_pool(x=x, kernel_sizes=[2, 2], strides=[2, 2], pad_type="valid")
+        scores = mb.linear(x=mb.reshape(x=x, shape=[1, -1]), weight=head[0], bias=head[1])
+        return mb.softmax(x=scores, axis=1)
 
-def save_package(network: nn.Module, path: Path) -> None:
-    classifier = nn.Sequential(network, nn.Softmax(dim=1)).eval()
-    example = torch.zeros(1, 1, SIDE, SIDE)
-    image = ct.ImageType(
-        "image", example.shape, scale=1 / 255, color_layout=ct.colorlayout.GRAYSCALE
-    )
     model = ct.convert(
-        torch.export.export(classifier, (example,)).run_decompositions({}),
-        inputs=[image],
+        mb.program([mb.TensorSpec(shape)])(classify),
+        inputs=[ct.ImageType("image", shape, scale=1 / 255, color_layout=ct.colorlayout.GRAYSCALE)],
         classifier_config=ct.ClassifierConfig(LABELS),
         convert_to="mlprogram",
         skip_model_load=True,
@@ -88,21 +123,22 @@ def save_package(network: nn.Module, path: Path) -> None:
 
 
 def main() -> None:
-    torch.manual_seed(0)
     pictures, labels = load_pictures()
-    network = make_network()
-    train(network, pictures[:-HELD_OUT], labels[:-HELD_OUT])
+    params, running = make_network()
+    train(params, running, pictures[:-HELD_OUT], labels[:-HELD_OUT])
+    save_package(params, running, FOLDER / "digits.mlpackage")
 
-    pictures, labels = pictures[-HELD_OUT:], labels[-HELD_OUT:]
-    seven = most_typical(pictures[labels == LABELS.index("seven")])
-    with torch.no_grad():
-        correct = int((network(pictures).argmax(1) == labels).sum())
-        probability, guess = network(seven)[0].softmax(0).max(0)
-
-    save_package(network, FOLDER / "digits.mlpackage")
-    Image.fromarray((seven[0, 0] * 255).round().byte().numpy()).save(FOLDER / "seven.png")
+    model = pippin.load(FOLDER / "digits.mlpackage")
+    (image,), (scores,) = model.inputs, model.outputs
+    pixels, labels = (pictures[-HELD_OUT:, 0] * 255).round().astype(np.uint8), labels[-HELD_OUT:]
+    shape = [int(size) for size in image.shape]
+    found = [model.run({image.name: x.astype(image.dtype).reshape(shape)}) for x in pixels]
+    correct = sum(y[scores.name].argmax() == label for y, label in zip(found, labels, strict=True))
     print(f"held-out accuracy: {correct} of {HELD_OUT} ({correct / HELD_OUT:.1%})")
-    print(f"seven.png: {LABELS[guess]}, with probability {probability:.4f}")
+
+    sevens = pixels[labels == LABELS.index("seven")]
+    most_typical = np.square(sevens - sevens.mean(0)).sum((1, 2)).argmin()
+    Image.fromarray(sevens[most_typical]).save(FOLDER / "seven.png")
 
 
 if __name__ == "__main__":
