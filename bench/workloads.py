@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.arrays import Array, Inputs
-from bench.networks import decoder, exported, expressions, minilm, pruned
+from bench.networks import decoder, exported, expressions, minilm, pruned, training
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,15 @@ def _pruned(layer: pruned.Layer, rows: int) -> Workload:
     return Workload(
         f"{layer.name}-{rows}", 2 * rows * pruned.SIZE**2, inputs, expected, 3, contenders
     )
+
+
+def _trained(step: training.Step) -> Workload:
+    contenders = (
+        Contender("pippin.training", step.file),
+        Contender("pytorch.training", step.file),
+        Contender("pytorch.compiled_training", step.file, "torch.compile"),
+    )
+    return Workload(step.name, step.flops, step.inputs, step.expected, 4, contenders)
 
 
 WORKLOADS = (
@@ -172,4 +181,5 @@ WORKLOADS = (
     _exported(exported.LSTM_16),
     *(_pruned(layer, rows) for layer in pruned.LAYERS for rows in (1, 64)),
     *map(_fused, expressions.EXPRESSIONS),
+    *map(_trained, training.STEPS),
 )
