@@ -15,16 +15,22 @@ namespace {
 constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr int64_t kPage = int64_t{64} << 10;  // A multiple of every base page size.
 
+std::byte* aligned(void* base, int64_t alignment) {
+  return static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) & (alignment - 1));
+}
+
 int64_t machine_memory() {
   struct sysinfo info{};
   if (sysinfo(&info) != 0) return INT64_MAX / 2;
   return static_cast<int64_t>((info.totalram + info.totalswap) * info.mem_unit);
 }
 
+/// `aligned_alloc` trims each block, and glibc caches the trimmings, which keeps freed neighbours
+/// from merging. With sizes that vary, the heap would then grow without end.
 std::shared_ptr<std::byte> allocate_small(int64_t bytes) {
-  void* block = std::aligned_alloc(kCacheLine, round_up(std::max<int64_t>(bytes, 1), kCacheLine));
-  check(block != nullptr, "out of memory: {} bytes are needed", bytes);
-  return {static_cast<std::byte*>(block), [](std::byte* start) { std::free(start); }};
+  void* base = std::malloc(round_up(bytes, kCacheLine) + kCacheLine);
+  check(base != nullptr, "out of memory: {} bytes are needed", bytes);
+  return {aligned(base, kCacheLine), [base](std::byte*) { std::free(base); }};
 }
 
 /// Only the whole huge pages are asked for, so that a block never costs more than its size.
@@ -35,8 +41,7 @@ std::shared_ptr<std::byte> allocate_large(int64_t bytes) {
       spare ? spare
             : mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   check(base != MAP_FAILED, "out of memory: {} bytes are needed", bytes);
-  std::byte* start =
-      static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base) & (kHugePage - 1));
+  std::byte* start = aligned(base, kHugePage);
   if (!spare) madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {start, [base, mapped](std::byte*) { give_spare_block(base, mapped); }};
 }

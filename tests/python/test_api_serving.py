@@ -130,6 +130,24 @@ def test_memory_levels_off_over_random_shapes():
     assert resident_bytes() - early < 2 * MB
 
 
+def test_outputs_of_many_sizes_leave_no_holes_in_the_heap():
+    """In a process of its own, whose heap has none yet."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(growth_over_output_sizes) < 4 * MB
+
+
+def growth_over_output_sizes():
+    nodes = [node("Transpose", "x", "t"), node("Softmax", "t", "s"), node("Transpose", "s")]
+    model = make_model(nodes, rows(1), shapes={"x": ["rows", 48]})
+    loaded = pippin.load(model.SerializeToString(), devices="cpu", threads=1)
+    for _ in range(2):
+        loaded.run(rows(8000))
+    early = resident_bytes()
+    for count in np.random.default_rng(0).integers(1, 8000, 1000):
+        loaded.run(rows(count))
+    return resident_bytes() - early
+
+
 def test_released_memory_goes_back_to_the_system():
     model = chain(2)
     model.release_memory()
