@@ -66,10 +66,11 @@ conformance: python bench-venv $(if $(ARGS),,test-opencl)
 	  $(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.$$driver $(ARGS) || status=1; \
 	done; exit $$status
 
-# Real models, for which ARGS are, and then the clients of ONNX Runtime.
+# Real models, for which ARGS are, then the clients of ONNX Runtime, and then a served model.
 conformance-onnx: python onnx-venv
 	$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_models $(ARGS)
 	$(if $(ARGS),,$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_clients)
+	$(if $(ARGS),,$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_serving)
 
 # Rewrites the table at the end of docs/ops.md.
 ops-matrix: configure
