@@ -31,15 +31,10 @@ from pippin import onnx_backend
 RANDOM = re.compile(r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)")
 
 # Their expected values are at fault, so a device may miss them. The tests have other witnesses.
-DISPUTED = {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts what ceil mode adds as padding, though ONNX's other cases and ONNX Runtime don't"
-    ),
-    **dict.fromkeys(
-        ["test_dft_inverse", "test_dft_inverse_opset19"],
-        "it expects NumPy's rounding error in f32, where the exact result is 0",
-    ),
-}
+DISPUTED = dict.fromkeys(
+    ["test_dft_inverse", "test_dft_inverse_opset19"],
+    "it expects NumPy's rounding error in f32, where the exact result is 0",
+)
 VERDICTS = ("passed", "refused", "random", "disputed", "wrong")
 
 Run = Callable[[onnx.ModelProto, list[Any]], Sequence[Any]]

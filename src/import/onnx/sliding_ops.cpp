@@ -167,7 +167,15 @@ Conv read_conv(OpReader& op, Value x, Value weights) {
 
 Value average_pool(OpReader& op, Value x) {
   using enum Pool::Kind;
-  return pool(x, read_pool(op, x, op.flag("count_include_pad") ? padded_average : average));
+  const Pool pooling = read_pool(op, x, op.flag("count_include_pad") ? padded_average : average);
+  for (size_t a = 0; a < pooling.overhang.size(); ++a) {
+    if (pooling.kind == average || pooling.sliding.dilations[a] == 1) continue;
+    op.graph().require(
+        {pooling.overhang[a], Requirement::Relation::equal, 0,
+         "with count_include_pad, ONNX and ONNX Runtime disagree on the average of a "
+         "dilated window that ceil_mode lets overhang; pad the input instead"});
+  }
+  return pool(x, pooling);
 }
 
 std::span<const Rule> sliding_rules() { return kRules; }
