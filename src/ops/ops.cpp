@@ -16,6 +16,7 @@
 #include "ops/resample.h"
 #include "ops/suppression.h"
 #include "ops/to_peaks.h"
+#include "ops/weight_gradient.h"
 
 namespace pippin {
 
@@ -29,7 +30,7 @@ std::span<const Op> all_ops() {
         Scatter{},     ArgSort{},       CumSum{},      Suppress{},     FreshKey{}, Uniform{},
         Recurrent{},   Dequantize{},    Extract{},     Overwrite{},    Measure{},  If{},
         While{},       Result{},        Fft{},         Moments{},      Resample{}, Append{},
-        Reinterpret{}, IntegerMatMul{}, IntegerConv{}, StopGradient{}, ToPeaks{},
+        Reinterpret{}, IntegerMatMul{}, IntegerConv{}, StopGradient{}, ToPeaks{},  WeightGradient{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

@@ -110,6 +110,7 @@ for rank, options in [
         layer = getattr(nn, f"{name}{rank}d")
         case(f"{name}{rank}d {options}", layer, x, random(*channels, *window), random(8), **options)
 case("conv wide", nn.conv2d, random(2, 16, 6, 6), random(17, 16, 3, 3), stride=2, padding=1)
+case("conv by tiles", nn.conv2d, random(1, 32, 3, 5), random(32, 32, 3, 3), padding=(2, 0))
 case("conv depthwise", nn.conv2d, IMAGE, random(4, 1, 3, 3), padding="same", groups=4)
 for name in ("max_pool2d", "avg_pool2d"):
     case(name, getattr(nn, name), IMAGE, kernel_size=2)

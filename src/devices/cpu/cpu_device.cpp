@@ -3,7 +3,9 @@
 #include "base/processor.h"
 #include "devices/cpu/byte_pool.h"
 #include "devices/cpu/cpu_graph.h"
+#include "devices/cpu/depthwise_gradient.h"
 #include "devices/cpu/group_norms.h"
+#include "devices/cpu/winograd_gradient.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
 #include "ops/fft.h"
@@ -33,7 +35,8 @@ class CpuDevice final : public Device {
   /// one program with their neighbours.
   bool supports(Value node) const override {
     if (is_integer_product(node)) return fits_integer_tile(node);
-    if (is_byte_pool(node)) return true;
+    if (is_byte_pool(node) || is_winograd_gradient(node) || is_depthwise_gradient(node))
+      return true;
     const bool has_kernel = node.as<Attention>() || node.as<Pool>() || node.as<Resample>() ||
                             node.as<Fft>() || node.as<ToPeaks>() || is_group_norm(node);
     return (has_kernel && node.dtype() == DType::f32) || node.as<Append>() ||

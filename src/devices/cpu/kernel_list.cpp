@@ -7,11 +7,13 @@
 #include "devices/cpu/columns.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/depthwise.h"
+#include "devices/cpu/depthwise_gradient.h"
 #include "devices/cpu/matvec.h"
 #include "devices/cpu/planar.h"
 #include "devices/cpu/sparse.h"
 #include "devices/cpu/to_peaks.h"
 #include "devices/cpu/winograd.h"
+#include "devices/cpu/winograd_gradient.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
 #include "ops/fft.h"
@@ -94,8 +96,8 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"depthwise", anchored<is_depthwise>,
      either<bind_planar_conv, bind_blocked_depthwise, bind_depthwise>, plan_depthwise,
      as("planar", "blocked")},
-    {"conv", anchored<is_a<Conv>>, either<bind_planar_conv, bind_conv>, plan_product,
-     as("planar", "conv_bf16")},
+    {"conv", anchored<is_a<Conv>>, either<bind_fed_winograd, bind_planar_conv, bind_conv>,
+     plan_product, as("winograd", "planar", "conv_bf16")},
     {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product,
      as("matvec", "matmul_bf16")},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; },
@@ -106,6 +108,8 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_blocked_pool, bind_pool>, plan_strips,
      as("planar", "blocked")},
     {"moments", alone<is_a<Moments>>, bind_moments},
+    {"winograd_gradient", alone<is_winograd_gradient>, bind_winograd_gradient},
+    {"depthwise_gradient", alone<is_depthwise_gradient>, bind_depthwise_gradient},
     {"to_peaks", alone<is_a<ToPeaks>>, bind_to_peaks},
     {"resample", alone<is_a<Resample>>, bind_resample},
     {"fft", alone<is_a<Fft>>, bind_fft},

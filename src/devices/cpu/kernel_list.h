@@ -16,7 +16,7 @@ struct Kernel {
   /// For each of the fusion's nodes that has an operand packed ahead of time.
   PackPlan (*plan)(const Machine&, Value node) = plan_strips;
   /// The names that its step may go by instead, according to layouts, sizes and the precision.
-  std::array<std::string_view, 2> forms{};
+  std::array<std::string_view, 3> forms{};
   /// Whether it needs much more scratch memory than a later kernel that takes the same fusions.
   bool is_roomy = false;
 };

@@ -5,8 +5,8 @@
 
 namespace pippin::cpu {
 
-// Windows overlap, so a task is some channels of a whole image. The loops over those are plain
-// enough for the compiler to vectorise.
+// Windows overlap, so a task is some channels of a whole image. The search runs over a fixed
+// number of those, which the compiler vectorises.
 void bind_to_peaks(const Binding& binding) {
   constexpr int64_t kChannels = 64;
   Binder& binder = binding.binder;
@@ -35,22 +35,25 @@ void bind_to_peaks(const Binding& binding) {
         return reinterpret_cast<float*>(frame.at(place)) + at[0] * place.strides()[0] +
                at[1] * kChannels * place.strides()[1];
       };
+      const float* image = start(x);
       float* to = start(dx);
       for_each_index(spatial(dx.shape()), [&](const Extents& pixel) {
         float* channels = to + offset_of(pixel, dx_strides);
+        if (dx_step == 1) return void(std::fill_n(channels, width, 0.0F));
         for (int64_t c = 0; c < width; ++c) channels[c * dx_step] = 0;
       });
       for_each_index(spatial(dy.shape()), [&](const Extents& pixel) {
         std::array<float, kChannels> peaks;
+        std::array<float, kChannels> values{};
         std::array<int32_t, kChannels> winners{};
         peaks.fill(-HUGE_VALF);
         int32_t taps = 0;
         for_each_line(axes, pixel, [&](const Extents& position, const Extents&) {
-          const float* from = start(x) + offset_of(position, x_strides);
+          std::copy_n(image + offset_of(position, x_strides), width, values.begin());
           const int32_t tap = taps++;
-          for (int64_t c = 0; c < width; ++c) {
-            winners[c] += (tap - winners[c]) & -static_cast<int32_t>(from[c] > peaks[c]);
-            peaks[c] = std::max(peaks[c], from[c]);
+          for (int64_t c = 0; c < kChannels; ++c) {
+            winners[c] += (tap - winners[c]) & -static_cast<int32_t>(values[c] > peaks[c]);
+            peaks[c] = values[c] > peaks[c] ? values[c] : peaks[c];
           }
           places.in(scratch)[tap] = offset_of(position, dx_strides);
         });

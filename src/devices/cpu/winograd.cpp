@@ -4,23 +4,26 @@
 #include "devices/cpu/winograd.h"
 
 #include "devices/cpu/product.h"
-#include "ops/sliding.h"
+#include "devices/cpu/winograd_tiles.h"
+#include "pippin/model.h"
 
 namespace pippin::cpu {
 namespace {
 
-constexpr int64_t kTile = 4;
-constexpr int64_t kPatch = 6;
-constexpr int64_t kPoints = kPatch * kPatch;
+using namespace winograd;
+
 /// A block has about enough tiles to pay for fetching the weights, and never twice as many.
 constexpr int64_t kBlockTiles = 18;
 /// What a side is taken to be, if only a run will tell.
 constexpr int64_t kTypicalSide = 28;
 /// Transformed, narrow weights take eight times the memory, which only small ones are allowed.
 constexpr int64_t kMostNarrowWeights = 256 * 256 * 9;
+/// Transforming weights takes about as long as using them on a quarter of this many tiles.
+constexpr int64_t kFewestFedTiles = 64;
 
 /// G g along one axis.
-std::array<double, kPatch> at_points(double a, double b, double c) {
+template <class T>
+[[gnu::always_inline]] inline std::array<T, kPatch> at_points(T a, T b, T c) {
   return {
       a / 4, -(a + b + c) / 6, -(a - b + c) / 6, (a + 2 * b + 4 * c) / 24, (a - 2 * b + 4 * c) / 24,
       c};
@@ -30,28 +33,34 @@ Packing winograd_packing(const TensorView& weights) {
   return {DType::f32, 1, kPoints * weights.shape[1], weights.shape[0]};
 }
 
+/// It computes in `Lanes`, which is one `Real` or a vector of them.
+template <class Real, class Lanes = Real>
 void pack_winograd_strip(const TensorView& weights, int64_t strip, std::byte* packed) {
   const Packing packing = winograd_packing(weights);
   const int64_t channels = weights.shape[1];
   const int64_t pitch = packing.strip_pitch(strip);
   const Extents& strides = weights.strides;
   auto* to = reinterpret_cast<float*>(packed + packing.strip_offset(0, strip));
+  std::array<std::array<Real, kStripColumns>, 9> taps{};
+  std::array<std::array<Real, kStripColumns>, kPoints> points{};
   for (int64_t channel = 0; channel < channels; ++channel) {
-    std::array<std::array<float, kStripColumns>, kPoints> points{};
     for (int64_t column = 0; column < packing.strip_columns(strip); ++column) {
       const int64_t origin = (strip * kStripColumns + column) * strides[0] + channel * strides[1];
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        taps[tap][column] = read_as<float>(weights.dtype, weights.data,
+                                           origin + tap / 3 * strides[2] + tap % 3 * strides[3]);
+      }
+    }
+    for (int64_t column = 0; column < pitch; column += sizeof(Lanes) / sizeof(Real)) {
       const auto line = [&](int64_t y) {
-        const auto tap = [&](int64_t x) {
-          return read_as<float>(weights.dtype, weights.data,
-                                origin + y * strides[2] + x * strides[3]);
-        };
+        const auto tap = [&](int64_t x) { return load_unaligned<Lanes>(&taps[3 * y + x][column]); };
         return at_points(tap(0), tap(1), tap(2));
       };
       const std::array lines = {line(0), line(1), line(2)};
       for (int64_t x = 0; x < kPatch; ++x) {
         const auto values = at_points(lines[0][x], lines[1][x], lines[2][x]);
         for (int64_t y = 0; y < kPatch; ++y)
-          points[y * kPatch + x][column] = static_cast<float>(values[y]);
+          store_unaligned(&points[y * kPatch + x][column], 0, values[y]);
       }
     }
     for (int64_t point = 0; point < kPoints; ++point)
@@ -71,7 +80,8 @@ struct Area {
 
 struct WinogradKernel {
   const KernelSet& kernels;
-  const PackedWeights& weights;
+  PackedWeights weights;
+  Address fed;     // Where the packed weights are, if those have no data.
   Place input;     // Its channels are consecutive.
   Extents before;  // The padding.
   int64_t height;  // Of the result.
@@ -117,7 +127,7 @@ struct WinogradKernel {
       WantedLines wanted(wanted_lines.in(scratch));
       for (int64_t y = area.ys.begin; y < area.ys.end; ++y)
         epilogue.space.list_lines(frame, pixels(y), columns, wanted);
-      multiply(scratch, strip, area.tiles(), wanted);
+      multiply(frame, scratch, strip, area.tiles(), wanted);
       collect(scratch, area, columns.size());
       // Whole lines follow on from each other.
       const int64_t lines = pieces == 1 ? area.ys.size() : 1;
@@ -138,25 +148,20 @@ struct WinogradKernel {
   }
 
   void spread(const Frame& frame, std::byte* scratch, const Area& area) const {
-    const Extents& strides = input.strides();
-    const float* origin = reinterpret_cast<const float*>(frame.at(input)) + area.image * strides[0];
-    std::array<const float*, kPoints> patch;
+    const float* image =
+        reinterpret_cast<const float*>(frame.at(input)) + area.image * input.strides()[0];
     for (int64_t tile = 0; tile < area.tiles(); ++tile) {
       const int64_t top = area.ys.begin + tile / area.across() * kTile - before[0];
       const int64_t left = area.xs.begin + tile % area.across() * kTile - before[1];
-      for (int64_t i = 0; i < kPoints; ++i) {
-        const int64_t y = top + i / kPatch;
-        const int64_t x = left + i % kPatch;
-        const bool inside = y >= 0 && y < input.shape()[2] && x >= 0 && x < input.shape()[3];
-        patch[i] = inside ? origin + y * strides[2] + x * strides[3] : zeros.in(scratch);
-      }
+      const auto patch = pixels_at<kPatch>(input, image, top, left, zeros.in(scratch));
       rows.in(scratch)[tile] = spread_input.in(scratch) + tile * channels;
       kernels.winograd_spread(patch.data(), channels, spread_input.in(scratch) + tile * channels,
                               input_spacing);
     }
   }
 
-  void multiply(std::byte* scratch, int64_t strip, int64_t tiles, const WantedLines& wanted) const {
+  void multiply(const Frame& frame, std::byte* scratch, int64_t strip, int64_t tiles,
+                const WantedLines& wanted) const {
     const Dot dot = kernels.dot(DType::f32);
     DotArgs args{.rows = rows.in(scratch),
                  .row_count = tiles,
@@ -168,7 +173,8 @@ struct WinogradKernel {
                  .out_pitch = kStripColumns,
                  .wanted_lines = wanted.list()};
     args.upcoming_bytes = channels * args.weight_pitch * size_of(DType::f32);
-    const std::byte* next = weights.data.get() + weights.packing.strip_offset(0, strip);
+    const std::byte* next = (weights.data ? weights.data.get() : frame.at(fed)) +
+                            weights.packing.strip_offset(0, strip);
     for (int64_t point = 0; point < kPoints; ++point) {
       args.shift = point * input_spacing;
       args.weights = next;
@@ -213,37 +219,13 @@ bool saves_time(int64_t inputs, int64_t outputs, int64_t height, int64_t width) 
   return outputs >= kMaxLanes && cycles < 0.6 * 9 * weights * static_cast<double>(height * width);
 }
 
-}  // namespace
-
-bool prefers_winograd(Value node) {
-  const auto* op = node.as<Conv>();
-  if (!op || op->groups != 1 || op->sliding.strides != Extents{1, 1} ||
-      op->sliding.dilations != Extents{1, 1})
-    return false;
-  const auto weights = constant_weights(node);
-  if (!weights) return false;
-  const TensorView& view = weights->view;
-  const auto side = [&](int axis) {
-    return node.dim(axis).is_constant() ? node.dim(axis).value() : kTypicalSide;
-  };
-  return spatial(view.shape) == Extents{3, 3} && view.element_count() > 0 &&
-         view.shape[1] % kMaxLanes == 0 &&
-         (view.dtype == DType::f32 || view.element_count() <= kMostNarrowWeights) &&
-         saves_time(view.shape[1], view.shape[0], side(2), side(3));
+/// Given the shape of the weights, and the sides of the result.
+bool suits(const Extents& weights, int64_t height, int64_t width) {
+  return spatial(weights) == Extents{3, 3} && element_count(weights) > 0 &&
+         weights[1] % kMaxLanes == 0 && saves_time(weights[1], weights[0], height, width);
 }
 
-PackPlan plan_winograd(const Machine& machine, Value conv) {
-  const Literal source = constant_weights(conv).value();
-  const Packing packing = winograd_packing(source.view);
-  const auto pack = [=, threads = machine.threads](std::byte* packed) {
-    parallel(threads, packing.strips(), [&](Tasks& own) {
-      while (const auto strip = own.next()) pack_winograd_strip(source.view, *strip, packed);
-    });
-  };
-  return {{packing, nullptr}, {source, "cpu winograd", packing.bytes(), pack}};
-}
-
-void bind_winograd(const Binding& binding) {
+void bind_tiles(const Binding& binding, const PackedWeights& weights, Address fed) {
   const auto& [machine, binder, fusion, packed] = binding;
   const Value conv = fusion.anchors[0];
   const Extents shape = binder.shape_of(conv);
@@ -251,9 +233,9 @@ void bind_winograd(const Binding& binding) {
   const ProgramSetting setting = bind_epilogue(binding, channels_last(conv.rank()));
   if (element_count(shape) == 0) return;
 
-  const PackedWeights& weights = packed.at(conv->id);
   const WinogradKernel kernel{machine.kernels,
                               weights,
+                              fed,
                               input,
                               evaluate(conv.as<Conv>()->sliding.before, binder.bindings()),
                               shape[2],
@@ -267,6 +249,64 @@ void bind_winograd(const Binding& binding) {
   step.flops = flops;
   step.bytes = weights.packing.bytes();
   binder.add(std::move(step));
+}
+
+}  // namespace
+
+bool prefers_winograd(Value node) {
+  const auto* op = node.as<Conv>();
+  if (!op || !is_plain(*op)) return false;
+  const auto weights = constant_weights(node);
+  if (!weights) return false;
+  const TensorView& view = weights->view;
+  const auto side = [&](int axis) {
+    return node.dim(axis).is_constant() ? node.dim(axis).value() : kTypicalSide;
+  };
+  return (view.dtype == DType::f32 || view.element_count() <= kMostNarrowWeights) &&
+         suits(view.shape, side(2), side(3));
+}
+
+PackPlan plan_winograd(const Machine& machine, Value conv) {
+  const Literal source = constant_weights(conv).value();
+  const Packing packing = winograd_packing(source.view);
+  const auto pack = [=, threads = machine.threads](std::byte* packed) {
+    parallel(threads, packing.strips(), [&](Tasks& own) {
+      while (const auto strip = own.next())
+        pack_winograd_strip<double>(source.view, *strip, packed);
+    });
+  };
+  return {{packing, nullptr}, {source, "cpu winograd", packing.bytes(), pack}};
+}
+
+void bind_winograd(const Binding& binding) {
+  bind_tiles(binding, binding.packed.at(binding.fusion.anchors[0]->id), {});
+}
+
+bool bind_fed_winograd(const Binding& binding) {
+  const auto& [machine, binder, fusion, packed] = binding;
+  const Value conv = fusion.anchors[0];
+  // Borrowed weights are fed too, but are meant to take no memory.
+  if (packed.contains(conv->id) || machine.options.borrow_weights ||
+      machine.precision == Precision::bf16 || !is_plain(*conv.as<Conv>()))
+    return false;
+  const Extents shape = binder.shape_of(conv);
+  if (shape[0] * ceil_div(shape[2], kTile) * ceil_div(shape[3], kTile) < kFewestFedTiles ||
+      !suits(binder.shape_of(conv.operand(1)), shape[2], shape[3]))
+    return false;
+
+  const Place source = binder.read(conv.operand(1));
+  const TensorView layout(nullptr, source.dtype, source.shape(), source.strides());
+  const Packing packing = winograd_packing(layout);
+  const Address to = binder.allocate(DType::u8, {packing.bytes()}, {0});
+  binder.add(machine.step("pack", packing.strips(), packing.bytes(), 0,
+                          [=](const Frame& frame, Tasks& own, std::byte*) {
+                            TensorView weights = layout;
+                            weights.data = frame.at(source);
+                            while (const auto strip = own.next())
+                              pack_winograd_strip<float, Four>(weights, *strip, frame.at(to));
+                          }));
+  bind_tiles(binding, {packing, nullptr}, to);
+  return true;
 }
 
 }  // namespace pippin::cpu

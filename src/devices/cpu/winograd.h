@@ -14,4 +14,8 @@ PackPlan plan_winograd(const Machine& machine, Value conv);
 
 void bind_winograd(const Binding& binding);
 
+/// For weights that change from run to run, as in training. Returns false unless there are enough
+/// tiles to pay for transforming them each time.
+bool bind_fed_winograd(const Binding& binding);
+
 }  // namespace pippin::cpu
