@@ -183,11 +183,19 @@ def test_attention_takes_a_past_of_any_length(device):
             assert_matches(actual, wanted)
 
 
-def test_squeeze_without_axes_refuses_a_size_that_turns_out_to_be_one(device):
-    model = make_model([node("Squeeze", "x")], {"x": random(1, 3)}, shapes={"x": [1, "n"]})
-    assert run(model, {"x": random(1, 3)}, devices=device)[0].shape == (3,)
-    with pytest.raises(pippin.Error, match="the size n must not be 1"):
-        run(model, {"x": random(1, 1)}, devices=device)
+def test_squeeze_without_axes_drops_the_sizes_that_turn_out_to_be_one(device):
+    model = make_model([node("Squeeze", "x")], {"x": random(2, 1, 3)}, shapes={"x": ["m", 1, "n"]})
+    loaded = pippin.load(model.SerializeToString(), devices=device)
+    for m, n in (2, 3), (1, 3), (4, 1), (1, 1), (0, 1), (5, 2):
+        x = random(m, 1, n)
+        assert_matches(loaded.run({"x": x})["y"], x.squeeze())
+
+
+def test_squeeze_without_axes_refuses_a_one_that_follows_from_elements(device):
+    model = make_model([node("NonZero", "x", "at"), node("Squeeze", "at")], {"x": random(3)})
+    assert_matches(run(model, {"x": floats(1, 0, 1)}, devices=device)[0], ints(0, 2))
+    with pytest.raises(pippin.Error, match="must not be 1"):
+        run(model, {"x": floats(1, 0, 0)}, devices=device)
 
 
 @pytest.mark.parametrize(("dtype", "big"), [(np.float16, 2048), (ml_dtypes.bfloat16, 256)])

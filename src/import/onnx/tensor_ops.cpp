@@ -67,13 +67,20 @@ Value import_reshape(OpReader& op) {
 Value import_squeeze(OpReader& op) {
   const Value x = op.input(0);
   if (op.has_list("axes", 1)) return squeeze(x, op.fixed_list("axes", 1));
-  // The result's rank is fixed now, so no other axis may turn out to have size 1.
-  for (const Dim& size : x.shape()) {
-    if (size.is_constant()) continue;
-    op.graph().require({1, Requirement::Relation::at_most, max(size - 1, 1 - size),
+  AxisList axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim& size = x.dim(axis);
+    const Dim stays = min(max(size - 1, 1 - size), 1);
+    if (const auto known = op.scope().value_of(stays)) {
+      if (*known == 0) axes.push_back(axis);
+      continue;
+    }
+    op.scope().demand(stays);
+    // It follows from elements, and so comes too late to decide the result's rank.
+    op.graph().require({1, Requirement::Relation::at_most, stays,
                         text("without axes, the size {} must not be 1", size)});
   }
-  return squeeze(x, unit_axes(x));
+  return squeeze(x, axes);
 }
 
 Value import_transpose(OpReader& op) {
