@@ -95,6 +95,24 @@ def test_an_endless_loop_can_be_cancelled_and_run_again():
     assert model.run({"n": np.int64(3), "x": np.float32(1)})["y"] == -1
 
 
+@pytest.mark.parametrize(
+    "draw", ["RandomUniformLike<seed = 1.0>(x)", "Dropout<seed = 1>(x, ratio, is_training)"]
+)
+def test_a_seed_repeats_a_run_but_not_the_turns_of_its_loops(draw):
+    text = """g (float[64] x) => (float[] y) <int64 n = {3}, float ratio = {0.5}> {
+        is_training = Cast<to = 9>(n)
+        y = Loop(n, "") <body = outer (int64 i, bool a) => (bool a, float[] rows) {
+            rows = Loop(n, "") <body = inner (int64 j, bool b) => (bool b, float[] row) {
+                row = DRAW
+            }>
+        }>
+    }""".replace("DRAW", draw)
+    inputs = {"x": np.ones(64, np.float32)}
+    first, second = (load(text, devices=device).run(inputs)["y"] for device in DEVICES)
+    assert_matches(first, second)
+    assert len(np.unique(first.reshape(9, 64), axis=0)) == 9
+
+
 def test_scan_takes_any_axis_and_direction():
     text = """g (float[2] s, float[2, t] a, float[t, 2] b) => (float[2] last, float[2, t] all) {
         last, all = Scan(s, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0],

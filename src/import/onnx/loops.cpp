@@ -83,7 +83,9 @@ Objects repeat(Scope& scope, Bounds bounds, Objects initial,
   bool has_new_ranks = false;
   const auto build = [&](const std::vector<Value>& inputs) {
     const Objects now = objects_like(forms, inputs);
+    scope.counters.push_back(scope.keep(inputs[kIndex]));
     turn = body(inputs[kIndex], {now.begin() + kCounters, now.end()});
+    scope.counters.pop_back();
     const Value index = inputs[kIndex] + 1;
     Objects next{index, may_turn(index, translation.lookup(kept_count).value, turn.goes_on)};
     for (const Object& object : turn.carried) {

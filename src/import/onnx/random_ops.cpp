@@ -11,9 +11,20 @@
 namespace pippin::importer::onnx {
 namespace {
 
+/// A seed repeats a whole run. Within one, each turn of a loop has a key of its own.
+Value key_for(OpReader& op, std::optional<uint64_t> seed) {
+  constexpr double kStride = 4'294'967'291;  // A prime, and more turns than a loop will take.
+  Value key = random_key(op.graph(), seed);
+  if (!seed) return key;
+  for (const std::string_view counter : op.scope().counters) {
+    key = key * kStride + cast(op.translation().lookup(counter).value, DType::u64);
+  }
+  return key;
+}
+
 Value read_key(OpReader& op) {
-  if (!op.has("seed")) return random_key(op.graph(), {});
-  return random_key(op.graph(), std::bit_cast<uint64_t>(op.real("seed", 0)));
+  if (!op.has("seed")) return key_for(op, {});
+  return key_for(op, std::bit_cast<uint64_t>(op.real("seed", 0)));
 }
 
 Value uniform(OpReader& op, const Shape& shape, DType dtype) {
@@ -66,7 +77,7 @@ Results import_dropout(OpReader& op) {
   }
   const Value ratio = has_ratio ? cast(reshape(op.input(1), {}), x.dtype()) : scalar_like(x, 0.5);
   const auto seed = op.has("seed") ? std::optional<uint64_t>(op.integer("seed", 0)) : std::nullopt;
-  const Value draws = cast(random_uniform(random_key(op.graph(), seed), x.shape()), x.dtype());
+  const Value draws = cast(random_uniform(key_for(op, seed), x.shape()), x.dtype());
   const Value is_kept = apply(Fn::less_equal, ratio, draws);
   return {x * cast(is_kept, x.dtype()) / (-ratio + 1), is_kept};
 }

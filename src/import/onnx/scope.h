@@ -37,6 +37,8 @@ class Scope {
   ModelFile& file;
   const int64_t opset;
   const Assumptions& assumptions;
+  /// The counters of the loops around the op at hand, as keys from `keep`.
+  std::vector<std::string_view> counters;
 
   /// Where an object came from, for finding the inputs that it depends on.
   struct Source {
