@@ -31,15 +31,17 @@ std::shared_ptr<const Executable> Variants::suited_to(std::span<const TensorView
     throw Error("an output is a sequence or an optional, but is not declared as one",
                 "declare the types of the outputs");
   }
+  std::list<Entry> dropped;  // Freeing one is slow, so it outlives the lock.
   if (const auto held = lock()) {
     recent_.push_front({key, variant});
-    if (recent_.size() > kMaxVariants) recent_.pop_back();
+    if (recent_.size() > kMaxVariants) dropped.splice(dropped.end(), recent_, --recent_.end());
   }
   return variant;
 }
 
 void Variants::clear() const {
-  if (const auto held = lock()) recent_.clear();
+  std::list<Entry> dropped;
+  if (const auto held = lock()) dropped.swap(recent_);
 }
 
 }  // namespace pippin
