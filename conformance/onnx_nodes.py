@@ -67,6 +67,11 @@ def assert_similar(actual: Any, expected: Any, case: TestCase) -> None:
         Runner.assert_similar_outputs([as_value(expected)], [actual], case.rtol, case.atol)
 
 
+def forms(tensors: Sequence[Any]) -> list[object]:
+    """What must be right even where the values are excused."""
+    return [(array.dtype, array.shape) for array in map(as_value, tensors)]
+
+
 def judge(case: TestCase, run: Run, refusal: type[Exception]) -> Outcome:
     assert case.model is not None and case.data_sets is not None
     for inputs, expected in case.data_sets:
@@ -77,10 +82,12 @@ def judge(case: TestCase, run: Run, refusal: type[Exception]) -> Outcome:
         try:
             assert_similar(outputs, list(expected), case)
         except AssertionError as error:
+            is_excused = case.name in DISPUTED or RANDOM.fullmatch(case.name)
+            if not is_excused or forms(outputs) != forms(expected):
+                return Outcome("wrong", " ".join(str(error).split()))
             if case.name in DISPUTED:
                 return Outcome("disputed", DISPUTED[case.name])
-            verdict = "random" if RANDOM.fullmatch(case.name) else "wrong"
-            return Outcome(verdict, " ".join(str(error).split()))
+            return Outcome("random", "it expects NumPy's own draws")
     return Outcome("passed")
 
 

@@ -64,6 +64,18 @@ def test_the_disputed_cases_have_other_witnesses():
         np.testing.assert_allclose(y.view(np.complex64), exact, rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["test_bernoulli", *onnx_nodes.DISPUTED])
+def test_only_the_values_of_a_case_are_excused(name):
+    case = next(case for case in CASES if case.name == name)
+    _, (expected,) = case.data_sets[0]
+
+    def verdict(y):
+        return onnx_nodes.judge(case, lambda *_: [y], pippin.Error).verdict
+
+    assert verdict(expected + 1) in ("random", "disputed")
+    assert verdict(expected[None]) == verdict(expected.astype(np.float16)) == "wrong"
+
+
 def on_the_reference_device(model, inputs):
     return onnx_backend.run_model(model, inputs, devices="reference")
 
