@@ -21,10 +21,13 @@ STEPS = 120
 
 
 def stripes(label: int, rng: np.random.Generator) -> Any:
-    """A noisy picture whose class is the direction of its stripes."""
-    angle = np.pi * label / CLASSES
+    """A noisy picture whose class is the direction of its stripes.
+
+    They span only a right angle, since the network has learnt to ignore mirroring.
+    """
+    angle = np.pi / 2 * label / (CLASSES - 1)
     rows, columns = np.indices(RESNET18.shape[2:])
-    waves = np.sin((rows * np.cos(angle) + columns * np.sin(angle)) / rng.uniform(2, 4))
+    waves = np.sin((rows * np.cos(angle) + columns * np.sin(angle)) / 3 + rng.uniform(0, 7))
     return (waves + 0.3 * rng.standard_normal(RESNET18.shape)).astype(np.float32)
 
 

@@ -50,6 +50,21 @@ def test_every_layer_of_a_package_replays(cli, logged, digits):
     assert logged(lambda: model.run(inputs)) == ([], "")  # It is bound already.
 
 
+def test_every_layer_of_a_backward_pass_replays(cli, logged):
+    def loss(w, x):
+        y = pippin.nn.conv2d(x, w[0], padding=1)
+        return pippin.nn.conv2d(pippin.nn.max_pool2d(y, 2), w[1], stride=2).sum()
+
+    gradient = pippin.compile(pippin.grad(loss), devices="cpu")
+    lines, _ = logged(
+        lambda: gradient([random(32, 32, 3, 3), random(4, 32, 2, 2)], random(2, 32, 8, 8))
+    )
+    backward = [line for line in lines if "_backward" in line]
+    assert {"conv", "to_peaks", "winograd_gradient"} <= {line.split(": ")[2] for line in backward}
+    for line in backward:
+        assert_replays(cli, line)
+
+
 def test_a_line_has_shapes_types_options_and_the_source_op(logged):
     x, w = random(1, 2, 9), np.linspace(-1, 1, 18, dtype=np.float32).reshape(3, 2, 3)
     nodes = [node("Conv", "x w", "c", name="it's\nmine", strides=[2]), node("Relu", "c")]
