@@ -42,8 +42,9 @@ def _spectral(actual: Array, expected: Array) -> float:
 
 
 def _log_spectral(actual: Array, expected: Array) -> float:
-    """One minus the correlation of the spectrograms in decibels."""
-    if actual.shape != expected.shape:
+    """One minus the correlation of the spectrograms in decibels. That is deaf to loudness, which
+    must be within 2 dB."""
+    if actual.shape != expected.shape or not 0.8 < actual.std() / expected.std() < 1.25:
         return np.inf
     a, b = (np.log(_spectrogram(sound) + 1e-3).ravel() for sound in (actual, expected))
     return float(1 - np.corrcoef(a, b)[0, 1])
@@ -56,6 +57,6 @@ def distance_for(job: str) -> Distance:
         return Distance("spectrogram", _spectral, 1e-3)
     if job == "kokoro":
         # It amplifies rounding errors: ONNX Runtime's optimisation levels differ among themselves
-        # by 0.4 in `_spectral`. "kokoro-given-stft" is the exact check.
+        # by 0.018 in this measure. "kokoro-given-stft" is the exact check.
         return Distance("log spectrogram", _log_spectral, 0.03)
     return Distance("relative L2", _relative, 1e-4)
