@@ -22,9 +22,9 @@ endif
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
-CPP_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+CPP_FILES = $(shell find bench conformance examples include integrations python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx ops-matrix
+.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx conformance-ggml ops-matrix
 .PHONY: configure python venv bench-venv onnx-venv cross-tools
 .NOTPARALLEL:
 
@@ -71,6 +71,10 @@ conformance-onnx: python onnx-venv
 	$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_models $(ARGS)
 	$(if $(ARGS),,$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_clients)
 	$(if $(ARGS),,$(WITH_PIPPIN) $(ONNX_VENV)/bin/python -m conformance.onnx_serving)
+
+# The back end for llama.cpp, in a pinned build of that.
+conformance-ggml: configure bench-venv
+	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.llama_cpp $(ARGS)
 
 # Rewrites the table at the end of docs/ops.md.
 ops-matrix: configure

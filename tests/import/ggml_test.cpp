@@ -2,7 +2,9 @@
 
 #include "import/ggml/blocks.h"
 #include "import/ggml/translation.h"
+#include "import/ggml/weights.h"
 #include "ops/ops.h"
+#include "runtime/session.h"
 #include "support/models.h"
 #include "tools/ops/case_graph.h"
 
@@ -24,7 +26,8 @@ struct Nodes : CaseGraph {
     return added;
   }
 
-  void run() {
+  /// Returns the kernel of each step.
+  std::vector<std::string> run() {
     for (ggml::Tensor& tensor : tensors) {
       if (tensor.data || tensor.view_src) continue;
       tensor.data = kept.emplace_back(DType::u8, Extents{tensor.byte_count()}).data<std::byte>();
@@ -32,9 +35,15 @@ struct Nodes : CaseGraph {
     const ggml::Translation translation = ggml::translate(nodes);
     std::vector<TensorView> from;
     std::vector<TensorView> to;
-    for (const Ref input : translation.inputs) from.push_back(input->view());
-    for (const Ref output : translation.outputs) to.push_back(output->view());
-    compile(translation.graph)->run(from, to);
+    for (const ggml::Port& input : translation.inputs) from.push_back(input.view());
+    for (const ggml::Port& output : translation.outputs) to.push_back(output.view());
+    std::vector<std::string> steps;
+    const auto model = compile(translation.graph);
+    Session(*model).run(from, to, [&](const Step& step, const Frame& frame) {
+      steps.emplace_back(step.kernel);
+      step.run(frame);
+    });
+    return steps;
   }
 
   Tensors kept;
@@ -61,6 +70,42 @@ TEST(GgmlMemory, AViewSeesTheWritesBeforeItAndNoOthers) {
   EXPECT_THAT(values_of(before), ElementsAre(-5, -8, -6, -9));
   EXPECT_THAT(values_of(after), ElementsAre(-20, -8, -30, -9));
   EXPECT_THAT(values_of(cache), ElementsAre(-1, -2, -3, 10, -20, -30, 7, -8, -9));
+}
+
+TEST(GgmlMemory, ACacheIsUpdatedInPlace) {
+  Nodes graph;
+  const Ref cache = graph.holding(f32(), {2, 2, 2, 1}, {1, 2, 3, 4, 5, 6, 7, 8});
+  ggml::Tensor reshaped = ggml::Tensor::dense(f32(), {2, 4, 1, 1});
+  reshaped.view_src = cache;
+  graph.op = "SET_ROWS";
+  graph.node_into(&reshaped,
+                  {graph.holding(f32(), {2, 1, 1, 1}, {10, 20}),
+                   graph.holding(ElementType::named("i64"), {1, 1, 1, 1}, {1}), &reshaped});
+  graph.op = "NEG";
+  const Ref used = graph.node(f32(), {2, 2, 1, 1}, {graph.view(cache, {2, 2, 1, 1})});
+  EXPECT_THAT(graph.run(), testing::Not(testing::Contains("copy")));
+  EXPECT_THAT(values_of(used), ElementsAre(-1, -2, -10, -20));
+  EXPECT_THAT(values_of(cache), ElementsAre(1, 2, 10, 20, 5, 6, 7, 8));
+}
+
+TEST(GgmlMemory, TranslationsShareTheirWeights) {
+  std::array<std::byte, 128> bytes{};
+  for (const char* name : {"f16", "q4_0"}) {
+    ggml::Weights weights;
+    ggml::Tensor tensor = ggml::Tensor::dense(ElementType::named(name), {32, 2, 1, 1});
+    tensor.data = bytes.data();
+    tensor.weights = &weights;
+    ggml::Tensor node = ggml::Tensor::dense(f32(), tensor.ne);
+    node.op = "NEG";
+    node.src = {&tensor};
+    const auto storage = [&] {
+      return ggml::translate(std::array<Ref, 1>{&node})
+          .graph.nodes()[0]
+          .as<Constant>()
+          ->value.storage;
+    };
+    EXPECT_EQ(storage(), storage()) << name;
+  }
 }
 
 TEST(GgmlMemory, ARowOutOfRangeIsAnError) {

@@ -106,6 +106,7 @@ UNARY = {
 }
 GATED = {"GEGLU": "GELU", "GEGLU_ERF": "GELU_ERF", "GEGLU_QUICK": "GELU_QUICK"}
 GATED |= {"REGLU": "RELU", "SWIGLU": "SILU"}
+SLIDING = ("stride", "padding", "dilation")
 BINARY = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide}
 
 
@@ -141,6 +142,8 @@ def windows(x, p, window, fill):
         x, [(0, 0)] * (x.ndim - len(axes)) + [(p[f"p{a}"],) * 2 for a in axes], constant_values=fill
     )
     extents = [(window[a] - 1) * p.get(f"d{a}", 1) + 1 for a in axes]
+    missing = np.maximum(np.subtract(extents, padded.shape[-len(axes) :]), 0)
+    padded = np.pad(padded, [(0, 0)] * (x.ndim - len(axes)) + [(0, each) for each in missing])
     view = np.lib.stride_tricks.sliding_window_view(padded, extents, [-1 - a for a in axes])
     steps = [p[f"s{a}"] for a in axes] + [p.get(f"d{a}", 1) for a in axes]
     return view[(..., *(slice(None, None, step) for step in steps))]
@@ -163,6 +166,57 @@ def im2col(x, p):
     columns = np.moveaxis(taps, 1, 1 + rank)
     columns = columns.reshape(*columns.shape[: 1 + rank], -1)
     return columns.reshape(-1, *columns.shape[-3:])
+
+
+def conv(x, kernel, p):
+    rank = x.ndim - 2
+    p = p | {f"{key[0]}{key[-1]}": p[key] for key in p if key[:-1] in SLIDING}
+    taps = np.moveaxis(windows(x, p, kernel.shape[:1:-1], 0), 1, 1 + rank)
+    within = range(-1 - rank, 0)
+    y = np.moveaxis(np.tensordot(taps, kernel, (within, within)), -1, 1)
+    return y.reshape(-1, *y.shape[-3:])
+
+
+def shares(scores, mask, sinks, p):
+    heads = scores.shape[1]
+    if mask is not None:
+        first = 2 ** int(np.log2(heads))
+        low, high = 2 ** (-p["max_bias"] / first), 2 ** (-p["max_bias"] / 2 / first)
+        slopes = [
+            low ** (h + 1) if h < first else high ** (2 * (h - first) + 1) for h in range(heads)
+        ]
+        mask = np.tile(mask, np.array(scores.shape) // mask.shape)
+        scores = scores + mask * np.reshape(slopes, (-1, 1, 1))
+    sunk = 0 if sinks is None else np.exp(sinks.reshape(-1, 1, 1))
+    return np.exp(scores) / (np.exp(scores).sum(-1, keepdims=True) + sunk)
+
+
+def attention(p, q, k, v, mask=None, sinks=None):
+    k = decode(k, p.get("type_K", p.get("type_KV"))).repeat(p["nr23"][0], 1)
+    v = decode(v, p.get("type_V", p.get("type_KV"))).repeat(p["nr23"][0], 1)
+    scores = q @ k.swapaxes(2, 3) / np.sqrt(p["hsk"])
+    if cap := p["logit_softcap"]:
+        scores = cap * np.tanh(scores / cap)
+    return (shares(scores, mask, sinks, p) @ v).swapaxes(1, 2)
+
+
+def rope(direction, p, x, positions, divisors=None):
+    """For the sections and the YaRN settings that the cases imply."""
+    mode, pairs = p["mode"], p["n_dims"] // 2
+    pair = np.arange(pairs)
+    section = {8: pair // (p["n_dims"] // 3), 24: pair // (pairs // 2), 40: pair % 3}.get(
+        mode, 0 * pair
+    )
+    exponents = 2 * (pair % (pairs // 2)) if mode == 24 else pair
+    rates = 10000.0 ** (-exponents / pairs) / (1 if divisors is None else divisors.ravel())
+    kept = p["ef"] * (pair == 0)
+    angles = positions.reshape(-1, x.shape[1])[section].T * rates * (p["fs"] * (1 - kept) + kept)
+    turn = np.exp(1j * direction * angles)[:, None] * p["af"]
+    turn *= 1 + 0.1 * np.log(1 / p["fs"]) if p["ef"] else 1
+    real, imaginary = (2 * pair, 2 * pair + 1) if mode == 0 else (pair, pair + pairs)
+    turned = (x[..., real] + 1j * x[..., imaginary]) * turn
+    x[..., real], x[..., imaginary] = turned.real, turned.imag
+    return x
 
 
 def set_rows(whole, rows, lists):
@@ -188,9 +242,23 @@ def evaluate(op, p, src):
     if op == "CPY":
         values = rounded(decode(src[0], p["type_src"]), p["type_dst"])
         return values.reshape(*src[1].shape[:3], -1), p["type_dst"]
-    if op == "MUL_MAT":
+    if op in ("MUL_MAT", "OUT_PROD"):
         a = decode(src[0], p["type_a"]).repeat(p["nr"][1], 0).repeat(p["nr"][0], 1)
-        return decode(src[1], p["type_b"]) @ a.swapaxes(2, 3) * p["o"], "f32"
+        b = decode(src[1], p["type_b"])
+        return b @ a.swapaxes(2, 3) * p["o"] if op == "MUL_MAT" else b.swapaxes(2, 3) @ a, "f32"
+    if op.startswith("CONV"):
+        kernel, x = decode(src[0], p["type_kernel"]), decode(src[1], "f32")
+        if op == "CONV_3D":
+            kernel, x = (each.reshape(-1, p["IC"], *each.shape[1:]) for each in (kernel, x))
+        return conv(x, kernel, p), "f32"
+    if op == "SOFT_MAX":
+        mask, sinks = src[1:] or (None, None)
+        return shares(decode(src[0], "f32") * p["scale"], mask, sinks, p), "f32"
+    if op == "FLASH_ATTN_EXT":
+        return attention(p, *src), "f32"
+    if op.startswith("ROPE"):
+        turned = rope(1 if op == "ROPE" else -1, p, decode(src[0], p["type"]), *src[1:])
+        return rounded(turned, p["type"]), p["type"]
     if op.startswith("POOL"):
         return pool(decode(src[0], p["type_input"]), p, int(op[5])), "f32"
     if op.startswith("IM2COL"):

@@ -28,6 +28,7 @@ CASES = [
     ("GET_ROWS", "type=q5_K,n=256,m=3,r=2,be1=1,be2=1,v=0"),
     ("WARP_DRIVE", "factor=9"),
 ]
+SUMS = "MUL_MAT|OUT_PROD|CONV|ROPE|GET_ROWS_BACK"
 STATUSES = ["supported", "supported", "unsupported", "supported", "unsupported"]
 
 
@@ -86,7 +87,7 @@ def test_results_are_what_numpy_and_gguf_make_of_the_operands(tested):
             expected, name = oracle.evaluate(case["op"], p, sources)
         # The scales of Q1_0 and IQ4_NL come from sums, and may round either way.
         tolerance = 1e-3 if name in ("f16", "q1_0", "iq4_nl") else 2e-5
-        typical = np.abs(expected).mean() if case["op"] in ("MUL_MAT", "GET_ROWS_BACK") else 0.1
+        typical = np.abs(expected).mean() if re.match(SUMS, case["op"]) else 0.1
         for key in {"result", "result_from_weights"} & set(arrays):
             actual = oracle.decode(arrays[key], name)
             assert actual.shape == expected.shape, case["parameters"]

@@ -9,15 +9,16 @@
 namespace pippin::ggml {
 namespace {
 
-/// b aᵀ. Each matrix of `a` serves a run of neighbouring matrices of `b`.
-Value mul_mat(const OpReader& op) {
-  const Value a = op.input(0);
-  const Value b = op.input(1);
-  if (a.dim(0) == 1 && a.dim(1) == 1) return matmul(b, transpose(squeeze(a, {0, 1})));
-  const Value runs = reshape(b, {a.dim(0), floor_div(b.dim(0), a.dim(0)), a.dim(1),
-                                 floor_div(b.dim(1), a.dim(1)), b.dim(2), b.dim(3)});
-  return reshape(matmul(runs, transpose(unsqueeze(a, {1, 3}))), shape_of(op.node.shape()));
+/// x w. Each matrix of `w` serves a run of neighbouring matrices of `x`.
+Value product(Value x, Value w) {
+  if (w.dim(0) == 1 && w.dim(1) == 1) return matmul(x, squeeze(w, {0, 1}));
+  const Value runs = reshape(x, {w.dim(0), floor_div(x.dim(0), w.dim(0)), w.dim(1),
+                                 floor_div(x.dim(1), w.dim(1)), x.dim(2), x.dim(3)});
+  return reshape(matmul(runs, unsqueeze(w, {1, 3})), {x.dim(0), x.dim(1), x.dim(2), w.dim(3)});
 }
+
+Value mul_mat(const OpReader& op) { return product(op.input(1), transpose(op.input(0))); }
+Value out_prod(const OpReader& op) { return product(transpose(op.input(1)), op.input(0)); }
 
 Value norm(const OpReader& op) { return layer_norm(op.input(0), {3}, op.real(0)); }
 Value root_mean_square_norm(const OpReader& op) { return rms_norm(op.input(0), {3}, op.real(0)); }
@@ -27,6 +28,38 @@ Extents listed(const OpReader& op, size_t first, size_t rank, size_t index) {
   Extents values;
   for (size_t axis = rank; axis-- > 0;) values.push_back(op.integer(first + index * rank + axis));
   return values;
+}
+
+/// ggml rounds a count of places towards zero, so a window that is a little too large still has
+/// one.
+Dim padding_after(const Dim& length, const Dim& extent, const Dim& padding) {
+  return max(padding, extent - length - padding);
+}
+
+/// The parameters are lists of the strides, the padding and the dilations.
+Value convolved(const OpReader& op, Value x, Value weights) {
+  const size_t rank = x.rank() - 2;
+  const Shape padding = shape_of(listed(op, 0, rank, 1));
+  Sliding sliding{listed(op, 0, rank, 0), listed(op, 0, rank, 2), padding};
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const Dim extent = sliding.extent(axis, weights.shape()[axis + 2]);
+    sliding.after.push_back(padding_after(x.shape()[axis + 2], extent, padding[axis]));
+  }
+  return reshape(conv(x, weights, {sliding}), shape_of(op.node.shape()));
+}
+
+/// In three dimensions, the channels share the outermost axis. What is left over of it is ignored.
+Value with_channels(Value x, int64_t channels) {
+  const Dim outer = floor_div(x.dim(0), channels);
+  return reshape(narrow(x, 0, 0, outer * channels),
+                 {outer, channels, x.dim(1), x.dim(2), x.dim(3)});
+}
+
+Value conv_2d(const OpReader& op) { return convolved(op, op.input(1), op.input(0)); }
+
+Value conv_3d(const OpReader& op) {
+  const int64_t channels = op.integer(9);
+  return convolved(op, with_channels(op.input(1), channels), with_channels(op.input(0), channels));
 }
 
 /// The parameters are the kind, and then lists of the window, the strides and the padding.
@@ -64,19 +97,22 @@ Value pool_1d(const OpReader& op) {
 /// for `listed_rank` axes. Of the first source, only the shape matters.
 Value columns(const OpReader& op, Value x, size_t listed_rank) {
   const int rank = x.rank() - 2;
+  std::vector<Windows> windows;
   std::vector<int64_t> order = {0};
   for (int axis = 2; axis < 2 + rank; ++axis) {
-    const int64_t padding = op.integer(listed_rank + rank + 1 - axis);
-    x = pad(x, axis, padding, padding, scalar_like(x, 0));
+    const int own = rank + 1 - axis;
+    const int64_t size = op.source(0).ne[own];
+    const int64_t padding = op.integer(listed_rank + own);
+    const int64_t dilation = op.integer(2 * listed_rank + own);
+    const Dim after = padding_after(x.dim(axis), (size - 1) * dilation + 1, padding);
+    x = pad(x, axis, padding, after, scalar_like(x, 0));
+    windows.push_back({axis, size, op.integer(own), dilation});
     order.push_back(axis);
   }
   order.push_back(1);
-  for (int axis = 2; axis < 2 + rank; ++axis) {
-    const int own = rank + 1 - axis;
-    const Windows windows{axis, op.source(0).ne[own], op.integer(own),
-                          op.integer(2 * listed_rank + own)};
-    x = op.graph.add(windows, {x});
-    order.push_back(axis + rank);
+  for (const Windows& each : windows) {
+    x = op.graph.add(each, {x});
+    order.push_back(each.axis + rank);
   }
   return reshape(transpose(x, order), shape_of(op.node.shape()));
 }
@@ -92,23 +128,21 @@ Value im2col(const OpReader& op) {
   return columns(op, is_2d ? image_of(op) : squeeze(image_of(op), {0}), 2);
 }
 
-/// The batch and the channels share an axis. What is left over of it is ignored.
 Value im2col_3d(const OpReader& op) {
-  const Value x = image_of(op);
-  const int64_t channels = op.integer(9);
-  const Dim batch = floor_div(x.dim(0), channels);
-  const Value whole = narrow(x, 0, 0, batch * channels);
-  return columns(op, reshape(whole, {batch, channels, x.dim(1), x.dim(2), x.dim(3)}), 3);
+  return columns(op, with_channels(image_of(op), op.integer(9)), 3);
 }
 
 }  // namespace
 
 void add_layer_ops(OpTable& table) {
   table.insert({
+      {"CONV_2D", conv_2d},
+      {"CONV_3D", conv_3d},
       {"IM2COL", im2col},
       {"IM2COL_3D", im2col_3d},
       {"MUL_MAT", mul_mat},
       {"NORM", norm},
+      {"OUT_PROD", out_prod},
       {"POOL_1D", pool_1d},
       {"POOL_2D", pool_2d},
       {"RMS_NORM", root_mean_square_norm},

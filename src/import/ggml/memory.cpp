@@ -1,5 +1,6 @@
 #include "import/ggml/memory.h"
 
+#include "import/ggml/weights.h"
 #include "ops/indexing.h"
 #include "ops/overwrite.h"
 #include "ops/sources.h"
@@ -35,11 +36,18 @@ Value strided(Value x, const Layout& layout) {
   return permute(reshape(x, shape_of(shape)), inverse(order));
 }
 
+/// Whether a view shows all of its owner, in order.
+bool is_reshaped(const Tensor& tensor) {
+  const Tensor& owner = tensor.owner();
+  return tensor.type == owner.type && tensor.byte_count() == owner.byte_count() &&
+         tensor.view().is_dense() && owner.view().is_dense();
+}
+
 void check_is_plain_view(const Tensor& tensor) {
   const Tensor& owner = tensor.owner();
   check(tensor.type == owner.type, "no views of {} as {}", owner.type->name, tensor.type->name);
   check(is_gapless(owner.layout()), "no writes to a tensor with gaps of its own");
-  check(!owner.is_weights, "no writes to weights");
+  check(!owner.weights, "no writes to weights");
 }
 
 }  // namespace
@@ -54,13 +62,30 @@ Value Memory::read(const Tensor& tensor) {
 Value Memory::read_from_outside(const Tensor& tensor) {
   Value& value = from_outside_[&tensor];
   if (value) return value;
-  if (const Tensor& owner = tensor.owner(); owner.is_weights) {
-    const pippin::Tensor bytes(DType::u8, {owner.byte_count()}, owner.data, nullptr);
-    return value = graph_.constant({Storage::hold(bytes), tensor.view()});
+  const Tensor& owner = tensor.owner();
+  if (owner.weights) return value = owner.weights->stored(tensor, graph_);
+  const Shape shape = shape_of(tensor.layout().shape);
+  if (&owner != &tensor && is_reshaped(tensor))
+    return value = reshape(read_from_outside(owner), shape);
+  const Port& port = inputs_.emplace_back(Port{&tensor, port_shapes_[&tensor]});
+  const Type type{tensor.type->stored, shape_of(port.view().shape)};
+  return value = reshape(graph_.input(text("input{}", inputs_.size() - 1), type), shape);
+}
+
+void Memory::prepare_update(const Tensor& tensor, const Extents& shape) {
+  if (is_reshaped(tensor)) port_shapes_.try_emplace(&tensor.owner(), shape);
+}
+
+std::vector<Port> Memory::add_outputs() {
+  std::vector<Port> outputs;
+  for (const Tensor* owner : written_) {
+    if (owner->is_temporary) continue;
+    const Port port{owner, port_shapes_[owner]};
+    graph_.output(text("output{}", outputs.size()),
+                  reshape(read(*owner), shape_of(port.view().shape)));
+    outputs.push_back(port);
   }
-  inputs_.push_back(&tensor);
-  return value = graph_.input(text("input{}", inputs_.size() - 1),
-                              {tensor.type->stored, shape_of(tensor.layout().shape)});
+  return outputs;
 }
 
 void Memory::write(const Tensor& tensor, Value stored) {

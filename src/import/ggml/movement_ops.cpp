@@ -44,6 +44,9 @@ Value get_rows_back(const OpReader& op) {
 /// The sources are the new rows, their places and the destination. The lists of places repeat, if
 /// there are more matrices than lists.
 Value set_rows(const OpReader& op) {
+  Extents all_rows = trailing(op.source(2).layout().shape, 2);
+  all_rows[0] = element_count(leading(op.source(2).shape(), 3));
+  op.prepare_update(2, all_rows);
   const Value whole = op.stored(2);
   const Value lists = op.input(1);
   const Value rows = importer::tile(

@@ -23,6 +23,9 @@ class OpReader {
   Value input(size_t index) const;
   /// A source as it lies in memory: see `blocks.h`.
   Value stored(size_t index) const { return memory_.read(source(index)); }
+  void prepare_update(size_t index, const Extents& shape) const {
+    memory_.prepare_update(source(index), shape);
+  }
   /// Whether a source is weights of a block type, which `input` leaves compressed.
   bool is_compressed(size_t index) const;
 
@@ -36,6 +39,7 @@ class OpReader {
 /// A translation returns the node's elements, or their stored form.
 using OpTable = std::map<std::string_view, std::function<Value(const OpReader&)>>;
 
+void add_attention_ops(OpTable& table);
 void add_elementwise_ops(OpTable& table);
 void add_layer_ops(OpTable& table);
 void add_movement_ops(OpTable& table);

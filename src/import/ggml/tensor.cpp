@@ -31,7 +31,8 @@ Layout Tensor::layout() const {
 
 TensorView Tensor::view() const {
   const Layout place = layout();
-  return {owner().data + view_offs, type->stored, place.shape, place.strides};
+  return {owner().data ? owner().data + view_offs : nullptr, type->stored, place.shape,
+          place.strides};
 }
 
 int64_t Tensor::byte_count() const {

@@ -10,6 +10,8 @@
 
 namespace pippin::ggml {
 
+class Weights;
+
 /// One number for each of ggml's axes, the innermost first.
 using PerAxis = std::array<int64_t, 4>;
 
@@ -32,8 +34,8 @@ struct Tensor {
 
   // These matter only for an owner.
   std::byte* data = nullptr;
-  /// Its data is there when it is translated, and stays the same for as long as that is in use.
-  bool is_weights = false;
+  /// If set, it is translated as a constant, and not as an input.
+  Weights* weights = nullptr;
   /// Nothing reads it but the nodes that it is translated with, so its memory may be left alone.
   bool is_temporary = false;
 
@@ -47,6 +49,18 @@ struct Tensor {
   TensorView view() const;
   /// From its first byte to its last.
   int64_t byte_count() const;
+};
+
+/// What one of a graph's inputs or outputs is bound to.
+struct Port {
+  const Tensor* tensor;
+  /// If it is given, the stored form is dense, and is seen in this shape.
+  Extents shape{};
+
+  TensorView view() const {
+    const TensorView own = tensor->view();
+    return shape.empty() ? own : TensorView(own.data, own.dtype, shape);
+  }
 };
 
 }  // namespace pippin::ggml

@@ -1,7 +1,7 @@
 #include "import/ggml/translation.h"
 
-#include "import/ggml/blocks.h"
 #include "import/ggml/op_reader.h"
+#include "import/ggml/weights.h"
 
 namespace pippin::ggml {
 namespace {
@@ -9,6 +9,7 @@ namespace {
 const OpTable& op_table() {
   static const OpTable table = [] {
     OpTable all;
+    add_attention_ops(all);
     add_elementwise_ops(all);
     add_layer_ops(all);
     add_movement_ops(all);
@@ -36,12 +37,12 @@ const Tensor& OpReader::source(size_t index) const {
 }
 
 bool OpReader::is_compressed(size_t index) const {
-  return source(index).type->has_blocks() && source(index).owner().is_weights;
+  return source(index).type->has_blocks() && source(index).owner().weights;
 }
 
 Value OpReader::input(size_t index) const {
   const Tensor& tensor = source(index);
-  if (is_compressed(index)) return CompressedWeights(*tensor.type, tensor.view()).add_to(graph);
+  if (is_compressed(index)) return tensor.owner().weights->compressed(tensor, graph);
   return decode(*tensor.type, stored(index));
 }
 
@@ -54,11 +55,7 @@ Translation translate(std::span<const Tensor* const> nodes) {
     graph.set_origins({std::make_shared<SourceOp>(SourceOp{node.op, text("node{}", i)})});
     memory.write(node, stored_result(OpReader(node, memory, graph)));
   }
-  for (const Tensor* owner : memory.written()) {
-    if (owner->is_temporary) continue;
-    graph.output(text("output{}", result.outputs.size()), memory.read(*owner));
-    result.outputs.push_back(owner);
-  }
+  result.outputs = memory.add_outputs();
   result.inputs = memory.inputs();
   return result;
 }

@@ -12,10 +12,9 @@ namespace pippin::ggml {
 
 struct Translation {
   Graph graph;
-  /// The tensor whose `view()` each of the graph's inputs and outputs is to be given. So the graph
-  /// serves for any addresses, but for those of weights.
-  std::vector<const Tensor*> inputs;
-  std::vector<const Tensor*> outputs;
+  /// The graph serves for any addresses of these. Only those of weights are a part of it.
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
 };
 
 /// A graph that leaves in memory what the nodes would, if they ran in this order. An error is a

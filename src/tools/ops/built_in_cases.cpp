@@ -87,6 +87,8 @@ void add_layers(CaseList& list) {
             "type_a=q8_0,type_b=f32,m=20,n=3,k=96,bs=[3,2],nr=[2,1],per=[0,2,1,3],k_v=0,o=1",
             "type_a=f16,type_b=f16,m=9,n=5,k=21,bs=[2,3],nr=[1,2],per=[0,1,2,3],k_v=40,o=1",
             "type_a=f32,type_b=f32,m=9,n=5,k=21,bs=[1,1],nr=[3,1],per=[0,1,2,3],k_v=0,o=3"});
+  list.add({"OUT_PROD"}, {"type_a=f32,type_b=f32,m=21,n=5,k=9,bs=[2,3],nr=[2,1],trans_b=1",
+                          "type_a=q4_1,type_b=f16,m=64,n=5,k=9,bs=[1,1],nr=[1,2],trans_b=0"});
   list.add({"NORM"}, {"type=f32,ne=[67,3,2,2],v=0,eps=0.00001,noncontig_rows=0",
                       "type=f32,ne=[40,6,4,2],v=1,eps=0.1,noncontig_rows=1"});
   list.add({"RMS_NORM"}, {"type=f32,ne=[67,3,2,2],v=0,eps=0.00001,inplace=0",
@@ -111,6 +113,42 @@ void add_layers(CaseList& list) {
             "IC=2,s0=1,s1=2,s2=1,p0=0,p1=1,p2=0,d0=2,d1=1,d2=1,v=1"});
 }
 
+void add_convs(CaseList& list) {
+  list.add({"CONV_2D"},
+           {"ne_input=[11,9,3,2],ne_kernel=[3,2,3,5],type_kernel=f32,stride0=2,stride1=1,"
+            "padding0=0,padding1=2,dilation0=1,dilation1=3,cwhn=0",
+            "ne_input=[7,9,4,1],ne_kernel=[2,3,4,3],type_kernel=f16,stride0=1,stride1=3,"
+            "padding0=3,padding1=1,dilation0=2,dilation1=1,cwhn=1",
+            "ne_input=[4,1,2,1],ne_kernel=[2,3,2,3],type_kernel=f32,stride0=1,stride1=5,"
+            "padding0=0,padding1=1,dilation0=1,dilation1=2,cwhn=0"});
+  list.add({"CONV_3D"},
+           {"N=2,IC=3,ID=5,IH=6,IW=7,OC=4,KD=2,KH=2,KW=3,s0=2,s1=1,s2=3,p0=1,p1=0,p2=2,"
+            "d0=1,d1=3,d2=2,type_kernel=f16"});
+}
+
+void add_attention(CaseList& list) {
+  list.add({"SOFT_MAX"},
+           {"type=f32,ne=[37,3,1,1],mask=0,sinks=0,m_prec=f32,nr23=[2,1],scale=3,max_bias=0",
+            "type=f32,ne=[19,3,2,1],mask=1,sinks=1,m_prec=f16,nr23=[3,2],scale=0.5,max_bias=8,"
+            "inplace=1"});
+  list.add({"FLASH_ATTN_EXT"},
+           {"hsk=40,hsv=24,nh=2,nr23=[3,2],kv=37,nb=5,mask=1,sinks=0,max_bias=8,logit_softcap=0,"
+            "prec=f32,type_K=f16,type_V=f16,permute=[0,2,1,3]",
+            "hsk=16,hsv=16,nh=2,nr23=[1,1],kv=9,nb=1,mask=0,sinks=0,max_bias=0,logit_softcap=0,"
+            "prec=def,type_KV=bf16,permute=[0,1,2,3]",
+            "hsk=64,hsv=32,nh=2,nr23=[2,1],kv=19,nb=3,mask=1,sinks=1,max_bias=0,logit_softcap=2,"
+            "prec=f32,type_K=q8_0,type_V=q4_0,permute=[0,1,2,3]"});
+  list.add({"ROPE", "ROPE_BACK"},
+           {"type=f32,ne_a=[24,3,5,2],n_dims=16,mode=0,n_ctx=64,fs=1,ef=0,af=1,ff=1,v=1,inplace=0",
+            "type=f16,ne_a=[24,3,5,1],n_dims=16,mode=2,n_ctx=64,fs=0.5,ef=0.75,af=1.5,ff=0,v=2,"
+            "inplace=1"});
+  for (const int mode : {8, 24, 40}) {
+    list.add({"ROPE"},
+             {text("type=f32,ne_a=[24,3,5,1],n_dims=24,mode={},n_ctx=64,fs=1,ef=0,af=1,ff=0,v=0",
+                   mode)});
+  }
+}
+
 }  // namespace
 
 std::vector<OpCase> built_in_cases() {
@@ -118,6 +156,8 @@ std::vector<OpCase> built_in_cases() {
   add_elementwise(list);
   add_movement(list);
   add_layers(list);
+  add_convs(list);
+  add_attention(list);
   return list.cases;
 }
 

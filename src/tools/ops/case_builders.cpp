@@ -1,45 +1,12 @@
-// What each op's parameters mean. They are those of the test classes of `test-backend-ops`.
-
-#include <functional>
-
-#include "tools/ops/case_graph.h"
-#include "tools/ops/parameters.h"
+#include "tools/ops/case_builders.h"
 
 namespace pippin {
+namespace cases {
 namespace {
-
-using ggml::ElementType;
-using ggml::PerAxis;
-using Ref = CaseGraph::Ref;
-using Builder = std::function<void(CaseGraph&, Parameters&)>;
 
 /// Far enough out for an activation's exponential to overflow.
 constexpr Fill kWide{Fill::Kind::all_scales, -150, 150};
 constexpr Fill kPositive{Fill::Kind::uniform, 0.05, 50};
-/// No case chains more nodes than this.
-constexpr int64_t kMaxChain = 16;
-
-const ElementType& f32() { return ElementType::named("f32"); }
-const ElementType& i32() { return ElementType::named("i32"); }
-int64_t param_of(float real) { return std::bit_cast<int32_t>(real); }
-
-PerAxis times(PerAxis ne, const PerAxis& factors) {
-  for (size_t axis = 0; axis < ne.size(); ++axis) ne[axis] = checked_mul(ne[axis], factors[axis]);
-  return ne;
-}
-
-/// The pair of factors by which a case repeats along the two outer axes.
-PerAxis outer(const PerAxis& pair) { return {1, 1, pair[0], pair[1]}; }
-
-Fill rows_below(int64_t count, Fill::Kind kind = Fill::Kind::indices) {
-  return {kind, 0, static_cast<double>(count)};
-}
-
-int64_t chain_length(Parameters& given, std::string_view key) {
-  const int64_t length = given.integer(key);
-  check(length <= kMaxChain, "{} is {}, but may be {} at most", key, length, kMaxChain);
-  return length;
-}
 
 /// With `v=1` it is a corner of a tensor that is larger by `factors`.
 Ref elementwise_operand(CaseGraph& graph, Parameters& given, Fill fill, const PerAxis& factors) {
@@ -52,11 +19,7 @@ void finish_elementwise(CaseGraph& graph, Parameters& given, Ref x,
                         const std::vector<std::string_view>& reals) {
   std::vector<int64_t> params;
   for (const std::string_view key : reals) params.push_back(param_of(given.real(key)));
-  if (given.optional_flag("inplace")) {
-    graph.node_into(x, {x}, params);
-  } else {
-    graph.node(*x->type, x->ne, {x}, params);
-  }
+  graph.node_like(x, given.optional_flag("inplace"), {x}, params);
 }
 
 Builder unary(Fill fill, std::vector<std::string_view> reals = {}) {
@@ -77,14 +40,6 @@ void glu(CaseGraph& graph, Parameters& given) {
     graph.node(*x->type, {x->ne[0] / 2, x->ne[1], x->ne[2], x->ne[3]}, {x},
                {0, given.flag("swapped") ? 1 : 0});
   }
-}
-
-/// A leaf that has the sizes `ne` once it is permuted by `axes`.
-Ref permuted_leaf(CaseGraph& graph, const ElementType& type, const PerAxis& ne, const PerAxis& axes,
-                  Fill fill = {}) {
-  PerAxis stored{};
-  for (size_t axis = 0; axis < ne.size(); ++axis) stored[axis] = ne[axes[axis] % 4];
-  return graph.permute(graph.leaf(type, stored, fill), axes);
 }
 
 void binary(CaseGraph& graph, Parameters& given) {
@@ -113,30 +68,6 @@ void norm(CaseGraph& graph, Parameters& given) {
   Ref x = permuted_leaf(graph, given.type("type"), ne, axes);
   if (given.flag("v")) x = graph.view(x, {ne[0] / 2, ne[1] / 2, ne[2] / 2, ne[3] / 2});
   finish_elementwise(graph, given, x, {"eps"});
-}
-
-void mul_mat(CaseGraph& graph, Parameters& given) {
-  const int64_t depth = given.integer("k");
-  const int64_t stored_depth = given.integer("k_v", 0);
-  const PerAxis axes = given.list("per", 4, 0);
-  const auto operand = [&](std::string_view type, PerAxis ne) {
-    if (stored_depth == 0) return permuted_leaf(graph, given.type(type), ne, axes);
-    return graph.view(graph.leaf(given.type(type), {stored_depth, ne[1], ne[2], ne[3]}), ne);
-  };
-  const PerAxis batch = outer(given.list("bs", 2));
-  const PerAxis wider_batch = times(batch, outer(given.list("nr", 2)));
-  const Ref a = operand("type_a", times({depth, given.integer("m"), 1, 1}, batch));
-  const Ref b = operand("type_b", times({depth, given.integer("n"), 1, 1}, wider_batch));
-  const PerAxis ne = {a->ne[1], b->ne[1], b->ne[2], b->ne[3]};
-  Ref sum = graph.node(f32(), ne, {a, b});
-  for (int64_t left = chain_length(given, "o") - 1; left > 0; --left) {
-    graph.op = "MUL_MAT";
-    const Ref again = graph.node(f32(), ne, {a, b});
-    graph.op = "ADD";
-    sum = graph.node(f32(), ne, {sum, again});
-  }
-  graph.weights = &a->owner();
-  graph.agreement = Agreement::overall;
 }
 
 void cpy(CaseGraph& graph, Parameters& given) {
@@ -218,74 +149,13 @@ void set_rows(CaseGraph& graph, Parameters& given) {
   if (!target->type->has_blocks()) graph.agreement = Agreement::exact;
 }
 
-/// Appends the parameters `letter`0, `letter`1 and so on.
-void add_numbered(std::vector<int64_t>& params, Parameters& given, std::string_view letters,
-                  int rank) {
-  for (const char letter : letters) {
-    for (int axis = 0; axis < rank; ++axis)
-      params.push_back(given.integer(text("{}{}", letter, axis), 0));
-  }
-}
-
-/// How many places a window has along an axis.
-int64_t places(Parameters& given, int axis, int64_t length, int64_t window, int64_t dilation) {
-  const int64_t padded = length + 2 * given.integer(text("p{}", axis), 0);
-  const int64_t extent = (window - 1) * dilation + 1;
-  check(extent <= padded, "the window is larger than the padded input");
-  return (padded - extent) / given.integer(text("s{}", axis)) + 1;
-}
-
-void pool(CaseGraph& graph, Parameters& given) {
-  const int rank = graph.op == "POOL_1D" ? 1 : 2;
-  const std::string_view kind = given.word("pool_type");
-  check(kind == "max" || kind == "avg", "expected max or avg for pool_type, but found \"{}\"",
-        kind);
-  const Ref x = graph.leaf(given.type("type_input"), given.list("ne_input"));
-  PerAxis ne = x->ne;
-  for (int axis = 0; axis < rank; ++axis)
-    ne[axis] = places(given, axis, ne[axis], given.integer(text("k{}", axis)), 1);
-  std::vector<int64_t> params = {kind == "max" ? 0 : 1};
-  add_numbered(params, given, "ksp", rank);
-  graph.node(f32(), ne, {x}, params);
-  if (kind == "max") graph.agreement = Agreement::exact;
-}
-
-void im2col(CaseGraph& graph, Parameters& given) {
-  const bool is_3d = graph.op == "IM2COL_3D";
-  const int rank = is_3d ? 3 : given.flag("is_2D") ? 2 : 1;
-  const PerAxis whole = given.list("ne_input");
-  Ref x = graph.leaf(given.type("type_input"), whole);
-  if (is_3d && given.flag("v"))
-    x = graph.view(x, {whole[0] - 2, whole[1] - 2, whole[2] - 2, whole[3] - 2});
-  const Ref kernel = graph.leaf(given.type("type_kernel"), given.list("ne_kernel"));
-  const int64_t channels = is_3d ? given.integer("IC") : x->ne[rank];
-  check(is_3d || (kernel->ne[rank] == channels && (rank == 2 || x->ne[3] == 1)),
-        "the kernel's channels do not fit the input");
-
-  PerAxis ne = {channels, 1, 1, 1};
-  for (int axis = 0; axis < rank; ++axis) {
-    ne[0] = checked_mul(ne[0], kernel->ne[axis]);
-    ne[axis + 1] =
-        places(given, axis, x->ne[axis], kernel->ne[axis], given.integer(text("d{}", axis)));
-  }
-  int64_t& outermost = ne[std::min(rank + 1, 3)];
-  outermost = checked_mul(outermost, is_3d ? x->ne[3] / channels : x->ne[rank + 1]);
-
-  std::vector<int64_t> params;
-  add_numbered(params, given, "spd", std::max(rank, 2));
-  params.push_back(is_3d ? channels : rank - 1);
-  graph.node(given.type("dst_type"), ne, {kernel, x}, params);
-  graph.agreement = Agreement::exact;
-}
-
-std::map<std::string_view, Builder> make_builders() {
-  std::map<std::string_view, Builder> all = {
+Builders make_builders() {
+  Builders all = {
       {"CLAMP", unary({}, {"min", "max"})},
       {"CPY", cpy},
       {"GET_ROWS", get_rows},
       {"GET_ROWS_BACK", get_rows_back},
       {"LEAKY_RELU", unary(kWide, {"negative_slope"})},
-      {"MUL_MAT", mul_mat},
       {"SCALE", unary({}, {"scale", "bias"})},
       {"SET_ROWS", set_rows},
   };
@@ -301,15 +171,15 @@ std::map<std::string_view, Builder> make_builders() {
   add(binary, {"ADD", "DIV", "MUL", "SUB"});
   add(duplicate, {"CONT", "DUP"});
   add(norm, {"NORM", "RMS_NORM"});
-  add(pool, {"POOL_1D", "POOL_2D"});
-  add(im2col, {"IM2COL", "IM2COL_3D"});
+  add_layers(all);
   return all;
 }
 
 }  // namespace
+}  // namespace cases
 
 std::unique_ptr<CaseGraph> build_case(const OpCase& op_case) {
-  static const std::map<std::string_view, Builder> builders = make_builders();
+  static const cases::Builders builders = cases::make_builders();
   if (!op_case.problem.empty()) throw Error(op_case.problem);
   constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
   check(!op_case.op.empty() && op_case.op.find_first_not_of(kLetters) == std::string::npos,

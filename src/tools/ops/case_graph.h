@@ -17,6 +17,7 @@ struct Fill {
   enum class Kind : uint8_t {
     uniform,           ///< From `low` to `high`.
     all_scales,        ///< The same, but many are far nearer to zero, and some are whole or halves.
+    mask,              ///< The same, but a quarter are -∞, though never the first of a row.
     indices,           ///< Below `high`.
     distinct_indices,  ///< No row repeats one.
   };
@@ -50,6 +51,11 @@ struct CaseGraph {
            const std::vector<int64_t>& params = {});
   /// A node that writes into `target`.
   Ref node_into(Ref target, std::vector<Ref> src, const std::vector<int64_t>& params = {});
+  /// A node with the type and the sizes of `x`, and perhaps its memory.
+  Ref node_like(Ref x, bool is_in_place, const std::vector<Ref>& src,
+                const std::vector<int64_t>& params) {
+    return is_in_place ? node_into(x, src, params) : node(*x->type, x->ne, src, params);
+  }
 
   /// The owner of what the last node writes.
   const ggml::Tensor& result() const { return nodes.back()->owner(); }

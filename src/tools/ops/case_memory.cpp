@@ -64,7 +64,11 @@ void fill_leaf(const ggml::Tensor& tensor, const Fill& fill, Random& random) {
     return fill_distinct(tensor, static_cast<int64_t>(fill.high), random);
   const double factor = is_integer(dtype) && fill.kind == Fill::Kind::uniform ? 100 : 1;
   const int64_t count = element_count(tensor.shape());
-  for (int64_t i = 0; i < count; ++i) write_as(dtype, tensor.data, i, draw(fill, random) * factor);
+  for (int64_t i = 0; i < count; ++i) {
+    const bool is_masked =
+        fill.kind == Fill::Kind::mask && i % tensor.ne[0] > 0 && random() % 4 == 0;
+    write_as(dtype, tensor.data, i, is_masked ? -HUGE_VAL : draw(fill, random) * factor);
+  }
 }
 
 bool has_memory(const ggml::Tensor& tensor) { return !tensor.view_src && !tensor.is_temporary; }

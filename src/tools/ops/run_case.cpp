@@ -1,6 +1,7 @@
 #include "devices/reference/reference_device.h"
 #include "formats/npy.h"
 #include "import/ggml/translation.h"
+#include "import/ggml/weights.h"
 #include "runtime/executable.h"
 #include "tools/ops/case_memory.h"
 #include "tools/ops/gradient_check.h"
@@ -12,9 +13,9 @@ namespace {
 
 using Status = CaseOutcome::Status;
 
-std::vector<TensorView> views_of(const std::vector<const ggml::Tensor*>& tensors) {
+std::vector<TensorView> views_of(const std::vector<ggml::Port>& ports) {
   std::vector<TensorView> views;
-  for (const ggml::Tensor* tensor : tensors) views.push_back(tensor->view());
+  for (const ggml::Port& port : ports) views.push_back(port.view());
   return views;
 }
 
@@ -38,8 +39,9 @@ class BoundCase {
 enum class Weights : bool { fed, held };
 
 ggml::Translation translate(CaseGraph& graph, Weights weights) {
+  ggml::Weights constants;
   for (ggml::Tensor& tensor : graph.tensors)
-    tensor.is_weights = weights == Weights::held && &tensor == graph.weights;
+    tensor.weights = weights == Weights::held && &tensor == graph.weights ? &constants : nullptr;
   return ggml::translate(graph.nodes);
 }
 
@@ -79,7 +81,9 @@ class Saver {
 /// The reference runs the graph as it was translated, with no pass that could share a mistake.
 double test(CaseGraph& graph, CaseMemory& memory, const Device& device, Saver& saver) {
   const ggml::Tensor& first = *graph.nodes[0];
-  for (size_t i = 0; i < first.src.size(); ++i) saver.add(text("src{}", i), *first.src[i]);
+  for (size_t i = 0; i < first.src.size(); ++i) {
+    if (first.src[i]) saver.add(text("src{}", i), *first.src[i]);
+  }
   BoundCase(translate(graph, Weights::held), *make_reference_device(), {.optimise = false}).run();
   const Tensor expected = Tensor::copy_of(graph.result().view());
   saver.add("expected", *graph.nodes.back());

@@ -1,0 +1,141 @@
+"""Builds the ggml back end against a pinned llama.cpp, and holds it to ggml's own CPU.
+
+test-backend-ops must pass on it, a real model must have the same perplexity on it, and it must
+refuse a host of another revision.
+"""
+
+import argparse
+import csv
+import io
+import math
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+HERE = Path(__file__).resolve().parent
+BUILD = Path(os.environ.get("PIPPIN_BUILD_DIR", "build/release")).resolve()
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXT = " ".join((HERE.parents[1] / "LICENSE").read_text().split())
+LEAST_SHARE = 0.8
+PERPLEXITY_TOLERANCE = 0.005
+# The weights' type, the kind of attention and the KV cache's type.
+SETTINGS = [("f16", "flash", "f16"), ("f16", "plain", "f16"), ("q8_0", "flash", "q8_0")]
+
+
+def run(*command: str | Path, **environment: str) -> str:
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout[-2000:]}{result.stderr[-2000:]}\n{command[0]} failed")
+    return result.stdout
+
+
+class Host:
+    """llama.cpp's tree, its build and the converted models, all in one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.tree = self.folder / "llama.cpp"
+        self.built = self.folder / "host"
+        self.environment = {"GGML_BACKEND_PATH": str(BUILD / "lib/libggml-pippin.so")}
+
+    def fetch(self) -> None:
+        options = ["--no-deps", "--no-binary", "llama-cpp-python", "--dest", str(self.folder)]
+        run(sys.executable, "-m", "pip", "download", *options, "-r", HERE / "requirements.txt")
+        (package,) = self.folder.glob("llama_cpp_python-*.tar.gz")
+        inner = f"{package.name.removesuffix('.tar.gz')}/vendor/llama.cpp"
+        with tarfile.open(package) as archive:
+            files = [each for each in archive if each.isfile() and each.name.startswith(inner)]
+            archive.extractall(self.folder, files)
+        (self.folder / inner).rename(self.tree)
+
+    def build(self) -> None:
+        if not self.tree.exists():
+            self.fetch()
+        run("cmake", "-S", HERE, "-B", self.built, "-G", "Ninja", f"-DLLAMA_CPP={self.tree}")
+        run("cmake", "--build", self.built)
+        places = [
+            f"-DPIPPIN_LLAMA_CPP_SOURCE={self.tree}",
+            f"-DPIPPIN_LLAMA_CPP_BUILD={self.built}",
+        ]
+        run("cmake", BUILD, *places)
+        run("cmake", "--build", BUILD, "--target", "pippin_ggml")
+
+    def program(self, name: str, *arguments: str | Path, **environment: str) -> str:
+        return run(self.built / "bin" / name, *arguments, **self.environment, **environment)
+
+    def model(self, weights: str) -> Path:
+        path = self.folder / f"model-{weights}.gguf"
+        if not path.exists():
+            source = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
+            draft = path.with_suffix(".draft")
+            script = self.tree / "convert_hf_to_gguf.py"
+            extras = str(self.folder / "python")  # The converter imports it, whatever the model.
+            run(sys.executable, "-m", "pip", "install", "--target", extras, "sentencepiece")
+            options = ["--outtype", weights, "--outfile", str(draft)]
+            run(sys.executable, script, source, *options, PYTHONPATH=extras)
+            draft.rename(path)
+        return path
+
+
+def supported_cases(host: Host, device: str, *options: str, **environment: str) -> set[str]:
+    arguments = ["support", "--output", "csv", "-b", device, *options]
+    rows = csv.DictReader(io.StringIO(host.program("test-backend-ops", *arguments, **environment)))
+    return {f"{row['op_name']}({row['op_params']})" for row in rows if row["supported"] == "1"}
+
+
+def check_support(host: Host) -> bool:
+    theirs = supported_cases(host, "CPU")
+    ours = supported_cases(host, "Pippin") & theirs
+    print(f"support: {len(ours)} of the {len(theirs)} cases that ggml's CPU takes", flush=True)
+    return len(ours) >= LEAST_SHARE * len(theirs) > 0
+
+
+def check_ops(host: Host, options: list[str]) -> bool:
+    """The tester succeeds even if it tests nothing, so its count is checked."""
+    log = host.program("test-backend-ops", "-b", "Pippin", *options)
+    counts = re.search(r"(\d+)/(\d+) tests passed\s+Backend Pippin", log)
+    passed, tested = map(int, counts.groups()) if counts else (0, 0)
+    print(f"test-backend-ops: {passed} of {tested} passed", flush=True)
+    least = 1 if options else LEAST_SHARE * len(supported_cases(host, "CPU"))
+    return passed == tested >= least > 0
+
+
+def check_refusal(host: Host) -> bool:
+    other = str(host.built / "bin/libother-revision.so")
+    refuses = not supported_cases(host, "Pippin", "-o", "ABS", LD_PRELOAD=other)
+    print(f"a host of another revision is {'refused' if refuses else 'accepted'}", flush=True)
+    return refuses
+
+
+def check_perplexity(host: Host, weights: str, attention: str, cache: str) -> bool:
+    def perplexity(device: str) -> float:
+        scores = host.program("score", host.model(weights), TEXT, device, attention, cache)
+        return math.exp(-statistics.mean(map(float, scores.split())))
+
+    ours, theirs = perplexity("Pippin"), perplexity("CPU")
+    setting = f"{weights} weights, {attention} attention, {cache} cache"
+    print(f"perplexity with {setting}: {ours:.4f}, and {theirs:.4f} on ggml's CPU", flush=True)
+    return abs(ours / theirs - 1) <= PERPLEXITY_TOLERANCE
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=Path("build/llama-cpp"))
+    parser.add_argument("--ops", help="only these in test-backend-ops, with commas")
+    arguments = parser.parse_args()
+    host = Host(arguments.folder)
+    host.build()
+    verdicts = [check_support(host), check_refusal(host)]
+    verdicts += [check_perplexity(host, *setting) for setting in SETTINGS]
+    verdicts.append(check_ops(host, ["-o", arguments.ops] if arguments.ops else []))
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

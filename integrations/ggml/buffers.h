@@ -1,0 +1,20 @@
+#pragma once
+
+// The back end's memory. It is the host's, in ggml's own layout, so that ggml's CPU can run on it
+// whatever Pippin lacks. It has a type of its own only to learn when weights change or go.
+
+#include <ggml-backend.h>
+
+#include <memory>
+
+#include "import/ggml/weights.h"
+
+namespace pippin::ggml {
+
+ggml_backend_buffer_type make_buffer_type(ggml_backend_dev_t device);
+
+/// What makes constants of this tensor's buffer, or null if the tensor may change. A write to the
+/// buffer, or its end, makes it expire.
+std::shared_ptr<Weights> weights_of(const ggml_tensor& tensor);
+
+}  // namespace pippin::ggml

@@ -1,0 +1,102 @@
+#include "mirror.h"
+
+#include <ggml-impl.h>
+
+#include <algorithm>
+#include <span>
+
+#include "buffers.h"
+
+namespace pippin::ggml {
+namespace {
+
+const ggml_tensor& owner_of(const ggml_tensor& tensor) {
+  return tensor.view_src ? *tensor.view_src : tensor;
+}
+
+bool is_to_run(const ggml_tensor& node) {
+  return computes(node) && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0;
+}
+
+}  // namespace
+
+bool computes(const ggml_tensor& tensor) {
+  return !ggml_op_is_empty(tensor.op) && !ggml_is_empty(&tensor);
+}
+
+Mirror::Mirror(const ggml_tensor& node) { add_node(node); }
+
+Mirror::Mirror(const ggml_cgraph& graph) {
+  for (const ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
+    if (is_to_run(*node)) add_node(*node);
+  }
+  find_temporaries(graph);
+  find_weights();
+}
+
+int64_t Mirror::index_of(const ggml_tensor* tensor) {
+  if (!tensor) return -1;
+  if (const auto found = indices_.find(tensor); found != indices_.end()) return found->second;
+  const int64_t owner = index_of(tensor->view_src);
+  Tensor& copy = tensors_.emplace_back();
+  copy.type = &ElementType::named(ggml_type_name(tensor->type));
+  std::ranges::copy(tensor->ne, copy.ne.begin());
+  std::ranges::copy(tensor->nb, copy.nb.begin());
+  copy.view_src = owner < 0 ? nullptr : &tensors_[owner];
+  copy.view_offs = owner < 0 ? 0 : static_cast<int64_t>(tensor->view_offs);
+  copy.data = static_cast<std::byte*>(tensor->data);
+  note(Entry::tensor, {tensor->type, owner, copy.view_offs});
+  append(copy.ne);
+  append(copy.nb);
+  originals_.push_back(tensor);
+  return indices_[tensor] = std::ssize(tensors_) - 1;
+}
+
+void Mirror::add_node(const ggml_tensor& node) {
+  std::array<int64_t, GGML_MAX_SRC> sources{};
+  for (size_t i = 0; i < sources.size(); ++i) sources[i] = index_of(node.src[i]);
+  const int64_t index = index_of(&node);
+  Tensor& copy = tensors_[index];
+  copy.op = ggml_op_desc(&node);
+  static_assert(sizeof(copy.op_params) == sizeof(node.op_params));
+  std::ranges::copy(node.op_params, copy.op_params.begin());
+  for (const int64_t source : sources) copy.src.push_back(source < 0 ? nullptr : &tensors_[source]);
+  note(Entry::node, {index, node.op});
+  append(sources);
+  append(copy.op_params);
+  nodes_.push_back(&copy);
+}
+
+// ggml gives a result's memory to another once its last reader has run, so only what outlives this
+// graph may be written. This graph can be a part of the one whose uses ggml has counted.
+void Mirror::find_temporaries(const ggml_cgraph& graph) {
+  std::unordered_map<const ggml_tensor*, int> uses;
+  for (const ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
+    for (const ggml_tensor* source : node->src) ++uses[source];
+  }
+  std::set<const ggml_tensor*> outliving;
+  for (int i = 0; i < graph.n_nodes; ++i) {
+    const ggml_tensor& node = *graph.nodes[i];
+    const bool is_output = (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || uses[&node] == 0;
+    if (is_output || uses[&node] != ggml_node_get_use_count(&graph, i))
+      outliving.insert(&owner_of(node));
+  }
+  for (int64_t i = 0; i < std::ssize(tensors_); ++i) {
+    Tensor& copy = tensors_[i];
+    copy.is_temporary = !copy.op.empty() && !copy.view_src && !outliving.contains(originals_[i]);
+    if (copy.is_temporary) note(Entry::temporary, {i});
+  }
+}
+
+void Mirror::find_weights() {
+  for (int64_t i = 0; i < std::ssize(tensors_); ++i) {
+    Tensor& copy = tensors_[i];
+    const std::shared_ptr<Weights> weights = weights_of(*originals_[i]);
+    if (!weights) continue;
+    copy.weights = weights.get();
+    weights_.insert(weights);
+    note(Entry::weights, {i, reinterpret_cast<intptr_t>(copy.data)});
+  }
+}
+
+}  // namespace pippin::ggml

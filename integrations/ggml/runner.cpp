@@ -1,0 +1,104 @@
+#include "runner.h"
+
+#include <algorithm>
+
+#include "api/devices.h"
+#include "api/options.h"
+#include "import/ggml/translation.h"
+
+namespace pippin::ggml {
+namespace {
+
+/// Each compiled graph keeps an arena. There is room for several shapes of a whole model, or for
+/// the parts of one that ggml's own ops cut up.
+constexpr size_t kMaxCompiled = 256;
+constexpr size_t kMaxNodes = 4096;
+constexpr size_t kMaxVerdicts = 1 << 14;
+
+bool translates(const Mirror& mirror) {
+  try {
+    translate(mirror.nodes());
+    return true;  // The CPU runs every graph.
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Pippin quantises to Q8_0 as ggml's reference code does, but ggml's CPU breaks ties another way.
+/// Among 16-bit floats there are too many for a copy to agree with it.
+bool would_round_otherwise(const ggml_tensor& node) {
+  return node.op == GGML_OP_CPY && node.type == GGML_TYPE_Q8_0 &&
+         (node.src[0]->type == GGML_TYPE_F16 || node.src[0]->type == GGML_TYPE_BF16);
+}
+
+}  // namespace
+
+bool is_supported(const ggml_tensor& node) {
+  if (!computes(node)) return true;
+  if (would_round_otherwise(node)) return false;
+  // ggml asks about each node several times, whenever it divides a graph among its back ends.
+  thread_local std::map<std::vector<int64_t>, bool> verdicts;
+  if (verdicts.size() >= kMaxVerdicts) verdicts.clear();
+  const Mirror mirror(node);
+  const auto found = verdicts.find(mirror.structure());
+  if (found != verdicts.end()) return found->second;
+  return verdicts[mirror.structure()] = translates(mirror);
+}
+
+Runner::Compiled Runner::compile(const Mirror& mirror) const {
+  Translation translation = translate(mirror.nodes());
+  std::map<const Tensor*, size_t> places;
+  for (const Tensor& tensor : mirror.tensors()) places.emplace(&tensor, places.size());
+
+  Compiled compiled{mirror.structure(), {mirror.weights().begin(), mirror.weights().end()}};
+  for (const auto& [tensor, shape] : translation.inputs)
+    compiled.inputs.push_back({places.at(tensor), shape});
+  for (const auto& [tensor, shape] : translation.outputs)
+    compiled.outputs.push_back({places.at(tensor), shape});
+  compiled.threads = threads_;
+  compiled.node_count = mirror.nodes().size();
+  const Settings settings({.devices = "cpu", .threads = threads_});
+  compiled.executable = std::make_unique<Executable>(
+      "", ImportedModel{std::move(translation.graph)}, settings.targets, settings.compile);
+  return compiled;
+}
+
+void Runner::run(const ggml_cgraph& graph) {
+  const Mirror mirror(graph);
+  if (mirror.nodes().empty()) return;
+  recent_.remove_if([](const Compiled& each) {
+    return std::ranges::any_of(each.weights, [](const auto& weights) { return weights.expired(); });
+  });
+  const auto found = std::ranges::find_if(recent_, [&](const Compiled& each) {
+    return each.threads == threads_ && each.structure == mirror.structure();
+  });
+  if (found != recent_.end()) {
+    recent_.splice(recent_.begin(), recent_, found);
+  } else {
+    recent_.push_front(compile(mirror));
+    trim();
+  }
+
+  const auto views_at = [&](const std::vector<Slot>& slots) {
+    std::vector<TensorView> views;
+    for (const auto& [tensor, shape] : slots)
+      views.push_back(Port{&mirror.tensors()[tensor], shape}.view());
+    return views;
+  };
+  const Compiled& compiled = recent_.front();
+  compiled.executable->run(views_at(compiled.inputs), views_at(compiled.outputs));
+}
+
+void Runner::trim() {
+  size_t count = 0;
+  size_t nodes = 0;
+  for (auto each = recent_.begin(); each != recent_.end(); ++each) {
+    if (++count > kMaxCompiled || nodes > kMaxNodes) {
+      recent_.erase(each, recent_.end());
+      return;
+    }
+    nodes += each->node_count;
+  }
+}
+
+}  // namespace pippin::ggml

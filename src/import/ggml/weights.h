@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "import/ggml/blocks.h"
+#include "import/ggml/tensor.h"
+
+namespace pippin::ggml {
+
+/// Makes constants of tensors whose data is there, and stays the same for as long as this or any
+/// graph that it has added to is in use. Those graphs share one packed copy of each. Thread-safe.
+class Weights {
+ public:
+  /// The stored form, which points at the tensor's data.
+  Value stored(const Tensor& tensor, Graph& graph);
+  /// The elements of a block type.
+  Value compressed(const Tensor& tensor, Graph& graph);
+
+ private:
+  using Key = std::tuple<const void*, const ElementType*, PerAxis, PerAxis>;
+
+  static Key key_of(const Tensor& tensor) {
+    return {tensor.view().data, tensor.type, tensor.ne, tensor.nb};
+  }
+
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<const Storage>> storages_;
+  std::map<Key, CompressedWeights> compressed_;
+};
+
+}  // namespace pippin::ggml
