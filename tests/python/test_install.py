@@ -151,7 +151,7 @@ def test_the_library_exports_only_the_public_api(prefix, library):
     symbols = run("nm", "-DC", "--defined-only", "--format=just-symbols", library).splitlines()
     exported = {re.sub(r"^(typeinfo( name)?|vtable) for ", "", symbol) for symbol in symbols}
     names = {
-        re.match(r"(?:pippin::)?(?:nn::|detail::|experimental::)?(\w+)", symbol)[1]
+        re.match(r"(?:pippin::)?(?:nn::|losses::|optim::|detail::|experimental::)?(\w+)", symbol)[1]
         for symbol in exported
     }
     headers = "".join(path.read_text() for path in prefix.rglob("*.h"))
