@@ -64,7 +64,8 @@ struct State {
 
 // Never destroyed, since a process may free its memory at exit.
 State& state = *new State;
-thread_local std::vector<CUcontext> current;
+// Never destroyed: static devices push a context at exit, after the thread's own objects have gone.
+thread_local auto& current = *new std::vector<CUcontext>;
 
 int current_device() { return static_cast<int>(current.back() - state.contexts); }
 CUstream or_legacy(CUstream stream) { return stream ? stream : &state.legacy; }
