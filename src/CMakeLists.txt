@@ -9,7 +9,14 @@ target_link_libraries(pippin_internal INTERFACE pippin_flags pippin_dependencies
 file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "^cli/|^devices/cpu/simd/")
 if(PIPPIN_CPU_TESTS_ONLY)
-  list(FILTER sources EXCLUDE REGEX "^(api|devices/cuda|formats|import|tools)/")
+  # The tests call a few functions of the front ends. The linker drops the rest of those files, and
+  # with it their need for all the others.
+  set(borrowed api/options.cpp import/layers.cpp import/onnx/quantization_ops.cpp
+    import/resampling.cpp import/translation.cpp tools/replay.cpp tools/timing.cpp)
+  set_source_files_properties(${borrowed} PROPERTIES
+    COMPILE_OPTIONS "-ffunction-sections;-fdata-sections")
+  list(FILTER sources EXCLUDE REGEX "^(api|formats|import|tools)/")
+  list(APPEND sources ${borrowed})
 endif()
 add_library(pippin_core OBJECT ${sources})
 target_link_libraries(pippin_core PUBLIC pippin_internal)
