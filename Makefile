@@ -24,7 +24,7 @@ COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench conformance examples include integrations python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx conformance-ggml ops-matrix
+.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx conformance-ggml bench-ggml ops-matrix
 .PHONY: configure python venv bench-venv onnx-venv cross-tools
 .NOTPARALLEL:
 
@@ -75,6 +75,10 @@ conformance-onnx: python onnx-venv
 # The back end for llama.cpp, in a pinned build of that.
 conformance-ggml: configure bench-venv
 	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.llama_cpp $(ARGS)
+
+# The same in llama-bench, beside ggml's CPU.
+bench-ggml: configure bench-venv
+	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.llama_cpp.speed $(ARGS)
 
 # Rewrites the table at the end of docs/ops.md.
 ops-matrix: configure

@@ -8,79 +8,24 @@ import argparse
 import csv
 import io
 import math
-import os
 import re
 import statistics
-import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from .host import HERE, Host
 
-HERE = Path(__file__).resolve().parent
-BUILD = Path(os.environ.get("PIPPIN_BUILD_DIR", "build/release")).resolve()
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = " ".join((HERE.parents[1] / "LICENSE").read_text().split())
 LEAST_SHARE = 0.8
 PERPLEXITY_TOLERANCE = 0.005
 # The weights' type, the kind of attention and the KV cache's type.
-SETTINGS = [("f16", "flash", "f16"), ("f16", "plain", "f16"), ("q8_0", "flash", "q8_0")]
-
-
-def run(*command: str | Path, **environment: str) -> str:
-    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"{result.stdout[-2000:]}{result.stderr[-2000:]}\n{command[0]} failed")
-    return result.stdout
-
-
-class Host:
-    """llama.cpp's tree, its build and the converted models, all in one folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
-        self.tree = self.folder / "llama.cpp"
-        self.built = self.folder / "host"
-        self.environment = {"GGML_BACKEND_PATH": str(BUILD / "lib/libggml-pippin.so")}
-
-    def fetch(self) -> None:
-        options = ["--no-deps", "--no-binary", "llama-cpp-python", "--dest", str(self.folder)]
-        run(sys.executable, "-m", "pip", "download", *options, "-r", HERE / "requirements.txt")
-        (package,) = self.folder.glob("llama_cpp_python-*.tar.gz")
-        inner = f"{package.name.removesuffix('.tar.gz')}/vendor/llama.cpp"
-        with tarfile.open(package) as archive:
-            files = [each for each in archive if each.isfile() and each.name.startswith(inner)]
-            archive.extractall(self.folder, files)
-        (self.folder / inner).rename(self.tree)
-
-    def build(self) -> None:
-        if not self.tree.exists():
-            self.fetch()
-        run("cmake", "-S", HERE, "-B", self.built, "-G", "Ninja", f"-DLLAMA_CPP={self.tree}")
-        run("cmake", "--build", self.built)
-        places = [
-            f"-DPIPPIN_LLAMA_CPP_SOURCE={self.tree}",
-            f"-DPIPPIN_LLAMA_CPP_BUILD={self.built}",
-        ]
-        run("cmake", BUILD, *places)
-        run("cmake", "--build", BUILD, "--target", "pippin_ggml")
-
-    def program(self, name: str, *arguments: str | Path, **environment: str) -> str:
-        return run(self.built / "bin" / name, *arguments, **self.environment, **environment)
-
-    def model(self, weights: str) -> Path:
-        path = self.folder / f"model-{weights}.gguf"
-        if not path.exists():
-            source = snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"])
-            draft = path.with_suffix(".draft")
-            script = self.tree / "convert_hf_to_gguf.py"
-            extras = str(self.folder / "python")  # The converter imports it, whatever the model.
-            run(sys.executable, "-m", "pip", "install", "--target", extras, "sentencepiece")
-            options = ["--outtype", weights, "--outfile", str(draft)]
-            run(sys.executable, script, source, *options, PYTHONPATH=extras)
-            draft.rename(path)
-        return path
+SETTINGS = [
+    ("f16", "flash", "f16"),
+    ("f16", "plain", "f16"),
+    ("q8_0", "flash", "f16"),
+    ("q8_0", "flash", "q8_0"),
+    ("q4_k_m", "flash", "f16"),
+]
 
 
 def supported_cases(host: Host, device: str, *options: str, **environment: str) -> set[str]:

@@ -47,8 +47,10 @@ void get_memory(ggml_backend_dev_t, size_t* free, size_t* total) {
 }
 
 void get_properties(ggml_backend_dev_t device, ggml_backend_dev_props* properties) {
-  *properties = {
-      .name = name_of(device), .description = description_of(device), .type = type_of(device)};
+  *properties = {.name = name_of(device),
+                 .description = description_of(device),
+                 .type = type_of(device),
+                 .caps = {.buffer_from_host_ptr = true, .mmap_support = true}};
   get_memory(device, &properties->memory_free, &properties->memory_total);
 }
 
@@ -60,6 +62,15 @@ bool supports(ggml_backend_dev_t, const ggml_tensor* node) {
   }
 }
 
+ggml_backend_buffer_type_t buffer_type_of(ggml_backend_dev_t device) {
+  static ggml_backend_buffer_type type = make_buffer_type(device);
+  return &type;
+}
+
+ggml_backend_buffer_t borrow(ggml_backend_dev_t device, void* bytes, size_t size, size_t) {
+  return borrow_buffer(buffer_type_of(device), bytes, size);
+}
+
 ggml_backend_dev_t get_device(ggml_backend_reg_t registry, size_t) {
   static ggml_backend_device device{{.get_name = name_of,
                                      .get_description = description_of,
@@ -67,12 +78,8 @@ ggml_backend_dev_t get_device(ggml_backend_reg_t registry, size_t) {
                                      .get_type = type_of,
                                      .get_props = get_properties,
                                      .init_backend = make_backend,
-                                     .get_buffer_type =
-                                         [](ggml_backend_dev_t self) {
-                                           static ggml_backend_buffer_type type =
-                                               make_buffer_type(self);
-                                           return &type;
-                                         },
+                                     .get_buffer_type = buffer_type_of,
+                                     .buffer_from_host_ptr = borrow,
                                      .supports_op = supports,
                                      .supports_buft =
                                          [](ggml_backend_dev_t, ggml_backend_buffer_type_t type) {

@@ -3,13 +3,14 @@
 #include <ggml-backend-impl.h>
 
 #include "base/memory.h"
+#include "devices/cpu/kernel_set.h"
 
 namespace pippin::ggml {
 namespace {
 
 class Buffer {
  public:
-  explicit Buffer(int64_t size) : bytes_(allocate(size)) {}
+  explicit Buffer(std::shared_ptr<std::byte> bytes) : bytes_(std::move(bytes)) {}
 
   static Buffer& of(ggml_backend_buffer_t buffer) { return *static_cast<Buffer*>(buffer->context); }
 
@@ -17,7 +18,7 @@ class Buffer {
 
   std::shared_ptr<Weights> weights() {
     const std::lock_guard lock(mutex_);
-    if (!weights_) weights_ = std::make_shared<Weights>();
+    if (!weights_) weights_ = std::make_shared<Weights>(cpu::best_kernels().blocks() != nullptr);
     return weights_;
   }
 
@@ -62,7 +63,8 @@ constexpr ggml_backend_buffer_i kBuffer = {
 
 ggml_backend_buffer_t make_buffer(ggml_backend_buffer_type_t type, size_t size) {
   try {
-    return ggml_backend_buffer_init(type, kBuffer, new Buffer(static_cast<int64_t>(size)), size);
+    auto* buffer = new Buffer(allocate(static_cast<int64_t>(size)));
+    return ggml_backend_buffer_init(type, kBuffer, buffer, size);
   } catch (const std::exception&) {
     return nullptr;  // ggml says how much it asked for.
   }
@@ -76,6 +78,11 @@ ggml_backend_buffer_type make_buffer_type(ggml_backend_dev_t device) {
            .get_alignment = [](ggml_backend_buffer_type_t) -> size_t { return kCacheLine; },
            .is_host = [](ggml_backend_buffer_type_t) { return true; }},
           device};
+}
+
+ggml_backend_buffer_t borrow_buffer(ggml_backend_buffer_type_t type, void* bytes, size_t size) {
+  auto* buffer = new Buffer({std::shared_ptr<void>(), static_cast<std::byte*>(bytes)});
+  return ggml_backend_buffer_init(type, kBuffer, buffer, size);
 }
 
 std::shared_ptr<Weights> weights_of(const ggml_tensor& tensor) {

@@ -13,6 +13,9 @@ namespace pippin::ggml {
 
 ggml_backend_buffer_type make_buffer_type(ggml_backend_dev_t device);
 
+/// A buffer over memory that outlives it, such as a mapped model.
+ggml_backend_buffer_t borrow_buffer(ggml_backend_buffer_type_t type, void* bytes, size_t size);
+
 /// What makes constants of this tensor's buffer, or null if the tensor may change. A write to the
 /// buffer, or its end, makes it expire.
 std::shared_ptr<Weights> weights_of(const ggml_tensor& tensor);

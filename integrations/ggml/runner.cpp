@@ -1,5 +1,7 @@
 #include "runner.h"
 
+#include <ggml-impl.h>
+
 #include <algorithm>
 
 #include "api/devices.h"
@@ -63,30 +65,43 @@ Runner::Compiled Runner::compile(const Mirror& mirror) const {
   return compiled;
 }
 
-void Runner::run(const ggml_cgraph& graph) {
-  const Mirror mirror(graph);
-  if (mirror.nodes().empty()) return;
-  recent_.remove_if([](const Compiled& each) {
-    return std::ranges::any_of(each.weights, [](const auto& weights) { return weights.expired(); });
-  });
-  const auto found = std::ranges::find_if(recent_, [&](const Compiled& each) {
-    return each.threads == threads_ && each.structure == mirror.structure();
-  });
-  if (found != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, found);
-  } else {
+bool Runner::recall(const auto& test) {
+  const auto found = std::ranges::find_if(
+      recent_, [&](const Compiled& each) { return each.threads == threads_ && test(each); });
+  if (found == recent_.end()) return false;
+  recent_.splice(recent_.begin(), recent_, found);
+  return true;
+}
+
+void Runner::prepare(const Mirror& mirror) {
+  if (!recall([&](const Compiled& each) { return each.structure == mirror.structure(); })) {
     recent_.push_front(compile(mirror));
     trim();
   }
-
   const auto views_at = [&](const std::vector<Slot>& slots) {
     std::vector<TensorView> views;
     for (const auto& [tensor, shape] : slots)
       views.push_back(Port{&mirror.tensors()[tensor], shape}.view());
     return views;
   };
+  Compiled& compiled = recent_.front();
+  compiled.uid = 0;
+  compiled.input_views = views_at(compiled.inputs);
+  compiled.output_views = views_at(compiled.outputs);
+}
+
+void Runner::run(const ggml_cgraph& graph) {
+  recent_.remove_if([](const Compiled& each) {
+    return std::ranges::any_of(each.weights, [](const auto& weights) { return weights.expired(); });
+  });
+  if (graph.uid == 0 || !recall([&](const Compiled& each) { return each.uid == graph.uid; })) {
+    const Mirror mirror(graph);
+    if (mirror.nodes().empty()) return;
+    prepare(mirror);
+    recent_.front().uid = graph.uid;
+  }
   const Compiled& compiled = recent_.front();
-  compiled.executable->run(views_at(compiled.inputs), views_at(compiled.outputs));
+  compiled.executable->run(compiled.input_views, compiled.output_views);
 }
 
 void Runner::trim() {

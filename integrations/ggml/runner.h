@@ -32,8 +32,18 @@ class Runner {
     int threads = 0;
     size_t node_count = 0;
     std::unique_ptr<const Executable> executable{};
+
+    /// The graph that it last ran for, and that one's memory. ggml gives a graph a new number
+    /// whenever it changes or moves, or 0 if it does not keep track.
+    uint64_t uid = 0;
+    std::vector<TensorView> input_views{};
+    std::vector<TensorView> output_views{};
   };
 
+  /// Moves the first that passes the test to the front, and returns whether there is one.
+  bool recall(const auto& test);
+  /// Puts what is compiled for it at the front, pointed at its memory.
+  void prepare(const Mirror& mirror);
   Compiled compile(const Mirror& mirror) const;
   /// Drops the graphs that were used longest ago, if there are too many.
   void trim();

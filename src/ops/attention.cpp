@@ -24,15 +24,19 @@ Type Attention::infer(const Typing& in) const {
   shape.insert(shape.end(), {q[q.size() - 2], keys});
   if (has_bias) in.require_broadcast(in[3].shape, shape);
   shape.back() = v.back();
-  return {in.float_dtype(), shape};
+  // A device that can read a cache in f16 may take the widening of keys and values away.
+  const bool is_narrow = in[0].dtype == DType::f32 && in[1].dtype == DType::f16 &&
+                         in[2].dtype == DType::f16 && (!has_bias || in[3].dtype == DType::f32);
+  return {is_narrow ? DType::f32 : in.float_dtype(), shape};
 }
 
 Value Attention::decompose(std::span<const Value> in) const {
-  const Value scores = matmul(in[0], transpose(in[1])) * scale;
+  const Value scores = matmul(in[0], transpose(widen(in[1]))) * scale;
   const Value weights = softmax(in.size() == 4 ? scores + in[3] : scores, -1);
-  if (!clears_nans) return matmul(weights, in[2]);
+  const Value values = widen(in[2]);
+  if (!clears_nans) return matmul(weights, values);
   return matmul(select(apply(Fn::equal, weights, weights), weights, scalar_like(weights, 0)),
-                in[2]);
+                values);
 }
 
 Type Rope::infer(const Typing& in) const {

@@ -1,6 +1,7 @@
 #include "ops/ops.h"
 
 #include "ops/append.h"
+#include "ops/blocks.h"
 #include "ops/control.h"
 #include "ops/dequantize.h"
 #include "ops/fft.h"
@@ -31,6 +32,7 @@ std::span<const Op> all_ops() {
         Recurrent{},   Dequantize{},    Extract{},     Overwrite{},    Measure{},  If{},
         While{},       Result{},        Fft{},         Moments{},      Resample{}, Append{},
         Reinterpret{}, IntegerMatMul{}, IntegerConv{}, StopGradient{}, ToPeaks{},  WeightGradient{},
+        Blocks{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

@@ -4,6 +4,16 @@
 
 namespace pippin {
 
+FixedView fixed_view_of(Value value) {
+  const auto shape = static_extents(value.shape());
+  if (!shape) return {value, {}};
+  if (value->op.is_view() && value->op.is_fixed() && static_extents(value.operand(0).shape())) {
+    const auto [source, before] = fixed_view_of(value.operand(0));
+    if (const auto layout = value->op.view(before, *shape, {})) return {source, *layout};
+  }
+  return {value, Layout::dense(*shape)};
+}
+
 std::optional<Literal> viewed_constant(Value value) {
   std::vector<Value> views;
   Value source = value;

@@ -205,7 +205,8 @@ class ViewHoister {
     return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>();
   }
 
-  /// An op that follows from a product or a reduction stays as it is, to be fused with that.
+  /// An op that follows from a product, a reduction or a concat of rows stays as it is, to be fused
+  /// with that.
   static std::vector<bool> nodes_that_can_take_views(const Graph& graph) {
     std::vector<bool> is_attached(graph.size());
     std::vector<bool> can_take(graph.size());
@@ -214,6 +215,7 @@ class ViewHoister {
       const bool is_elementwise = node->op.flags().elementwise;
       is_attached[node->id] =
           node.as<MatMul>() || node.as<Conv>() || is_integer_product(node) || node.as<Reduce>() ||
+          (node.as<Concat>() && node.as<Concat>()->axis == node.rank() - 1) ||
           (is_elementwise && std::any_of(node->operands.begin(), node->operands.end(), attached));
       can_take[node->id] = is_elementwise ? !is_attached[node->id]
                                           : is_movable(node) && can_take[node.operand(0)->id];

@@ -141,21 +141,24 @@ void check_outputs(const Graph& graph, const Bindings& bindings,
 }
 
 void check_addresses(const Graph& graph, std::span<const TensorView> inputs,
-                     std::span<const TensorView> outputs, std::vector<Alias>& aliases) {
+                     std::span<const TensorView> outputs, Overlaps& found) {
+  auto& [aliases, ranges] = found;
   aliases.clear();
-  for (size_t i = 0; i < inputs.size(); ++i)
+  ranges.clear();
+  for (size_t i = 0; i < inputs.size(); ++i) {
     check_address("input", input_name(graph, i), inputs[i]);
+    ranges.push_back(addresses_of(inputs[i]));
+  }
   for (int o = 0; o < std::ssize(outputs); ++o) {
     const TensorView& output = outputs[o];
     check_address("output", graph.outputs()[o].name, output);
-    const Range written = addresses_of(output);
+    const Range written = ranges.emplace_back(addresses_of(output));
     for (int i = 0; i < std::ssize(inputs); ++i) {
-      if (intersect(written, addresses_of(inputs[i])))
-        aliases.push_back({o, i, coincide(output, inputs[i])});
+      if (intersect(written, ranges[i])) aliases.push_back({o, i, coincide(output, inputs[i])});
     }
     // Strided outputs may interleave, as two columns of one matrix do.
     for (int p = 0; p < o; ++p) {
-      if (!intersect(written, addresses_of(outputs[p]))) continue;
+      if (!intersect(written, ranges[inputs.size() + p])) continue;
       check(output.data != outputs[p].data && !(output.is_dense() && outputs[p].is_dense()),
             "outputs \"{}\" and \"{}\" overlap", graph.outputs()[p].name, graph.outputs()[o].name);
     }

@@ -21,9 +21,14 @@ Bindings check_inputs(const Graph& graph, std::span<const TensorView> inputs);
 void check_outputs(const Graph& graph, const Bindings& bindings,
                    std::span<const TensorView> outputs);
 
+struct Overlaps {
+  std::vector<Alias> aliases;
+  std::vector<Range> ranges;  ///< The addresses of each input, and then of each output.
+};
+
 /// Checks what can change from one call to the next while shapes and strides stay the same, and
-/// finds the outputs that overlap inputs. Allocates only to grow `aliases`.
+/// finds the outputs that overlap inputs. Allocates only to grow `found`.
 void check_addresses(const Graph& graph, std::span<const TensorView> inputs,
-                     std::span<const TensorView> outputs, std::vector<Alias>& aliases);
+                     std::span<const TensorView> outputs, Overlaps& found);
 
 }  // namespace pippin

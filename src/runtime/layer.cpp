@@ -5,6 +5,7 @@
 #include "ir/parser.h"
 #include "ir/printer.h"
 #include "ir/typing.h"
+#include "ops/blocks.h"
 #include "ops/dequantize.h"
 #include "ops/ops.h"
 #include "passes/substitute.h"
@@ -100,6 +101,15 @@ Extents masked_shape(Value constant) {
     return ceil_div(element_count(op->shape), 8) == bytes ? op->shape : Extents{8 * bytes};
   }
   return {};
+}
+
+StandIn stand_in_for(Value constant) {
+  StandIn weights = StandIn::like(constant.as<Constant>()->value.view, masked_shape(constant));
+  // Blocks hold f16 scales, which larger bytes could make infinite.
+  if (std::ranges::any_of(constant.graph().nodes(), &Value::as<Blocks>) &&
+      constant.dtype() == DType::u8)
+    weights.high = 0x3b;
+  return weights;
 }
 
 class LineWriter {
@@ -222,7 +232,7 @@ std::string to_line(const Layer& layer) {
       writer.add(node->op, node->operands,
                  node->op.flags().elementwise ? "" : text(" : {}", node.type()));
     } else if (constant->value.view.element_count() > kMostSpelledElements) {
-      writer.add(LineWeights{StandIn::like(constant->value.view, masked_shape(node))});
+      writer.add(LineWeights{stand_in_for(node)});
     } else {
       writer.add(node->op);
     }

@@ -42,7 +42,7 @@ const Schedule& Session::schedule_for(const Program::Stage& stage, const Argumen
   };
   if (inputs.size() != graph.inputs().size() || outputs.size() != graph.outputs().size())
     check_all();
-  check_addresses(graph, inputs, outputs, aliases_);
+  check_addresses(graph, inputs, outputs, overlaps_);
 
   key_.clear();
   append_layouts(key_, inputs);
@@ -50,7 +50,7 @@ const Schedule& Session::schedule_for(const Program::Stage& stage, const Argumen
   if (sizes) {
     for (const std::string& symbol : stage.symbols) key_.push_back(sizes->at(symbol));
   }
-  for (const Alias& alias : aliases_)
+  for (const Alias& alias : overlaps_.aliases)
     key_.insert(key_.end(), {alias.output, alias.input, alias.exact});
 
   std::list<Entry>& recent = recent_[&stage];
@@ -60,7 +60,7 @@ const Schedule& Session::schedule_for(const Program::Stage& stage, const Argumen
   } else {
     const Bindings bindings = check_all();
     if (!sizes) check_memory(executable_.program(), inputs, outputs);
-    recent.push_front({key_, stage.compiled->bind({bindings, inputs, outputs, aliases_})});
+    recent.push_front({key_, stage.compiled->bind({bindings, inputs, outputs, overlaps_.aliases})});
     if (recent.size() > kMaxSchedules) recent.pop_back();
   }
   return recent.front().schedule;
@@ -108,7 +108,7 @@ void Session::run_in_stages(std::span<const TensorView> inputs, const Destinatio
   };
   Bindings sizes = executable_.checked_sizes(inputs);
   check_memory(program, inputs, {});
-  check_addresses(program.graph(), inputs, {}, aliases_);
+  check_addresses(program.graph(), inputs, {}, overlaps_);
   Interpreter interpreter(program, std::vector<Interpreter::Held>(inputs.begin(), inputs.end()),
                           std::move(sizes), run_stage);
   interpreter.finish(outputs_for(interpreter.sizes()));

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/arguments.h"
 #include "runtime/executable.h"
 
 namespace pippin {
@@ -57,7 +58,7 @@ class Session {
 
   // Kept between calls only so that they need not be allocated again.
   std::vector<int64_t> key_;
-  std::vector<Alias> aliases_;
+  Overlaps overlaps_;
 };
 
 }  // namespace pippin

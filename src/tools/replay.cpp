@@ -9,6 +9,7 @@
 #include "devices/cpu/kernel_set.h"
 #include "devices/reference/reference_device.h"
 #include "ops/append.h"
+#include "ops/blocks.h"
 #include "ops/indexing.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
@@ -100,6 +101,7 @@ struct Buffers {
 };
 
 bool rounds_coarsely(Value node) {
+  if (node.as<Blocks>()) return true;
   if (!node->op.flags().elementwise || !is_float(node->operands.back().dtype())) return false;
   const auto is_it = [&](Fn fn) { return is_applied(fn, node); };
   return node.as<Mark>() || !is_float(node.dtype()) || is_narrow(node.dtype()) ||

@@ -132,6 +132,11 @@ const Case kCases[] = {
      input("x", "f32[$b, $k]") + input("w", "f32[$k, $n]") + "%y = matmul(%x, %w)", kMatrices,
      kSum},
     {"matmul_as_matmul_bf16", "matmul in bf16:" + kMatMul, kMatrices, kRoundedSum},
+    {"matmul_as_matmul_blocks",
+     input("x", "f32[$m, 96]") + weights("b", "u8[$n, 3, 22]", "low=0, high=35") +
+         "%w = blocks(%b, format=q5_0); %t = transpose(%w, order=[1, 0]); %y = matmul(%x, %t)",
+     {{'m', 1, 20}, {'n', 90, 140}},
+     kRoundedSum},
     {"rows", input("x", "f32[$b, $m, $n]") + "%y = softmax(%x, axis=2)", kMatrices, kSum},
     {"rows_as_columns",
      input("x", "f32[$b, $m, $n]") + "%y = softmax(%x, axis=1)",
@@ -244,6 +249,9 @@ TEST_P(EveryKernel, MatchesTheReferenceOnRandomShapesAndReplays) {
   const std::string& name = GetParam();
   if (name.ends_with("bf16") && !cpu::best_kernels().word_dot(cpu::Arithmetic::bf16))
     GTEST_SKIP() << "this processor has no bf16 products";
+  if (name.ends_with("blocks") && !cpu::best_kernels().blocks())
+    GTEST_SKIP() << "this processor has no products of blocks";
+  const WithoutGpus only_the_cpu(name.ends_with("blocks"));
   Random random(1);
   int reached = 0;  // A form goes by the sizes, so some draws may get another.
   for (const Case& example : kCases) {

@@ -258,6 +258,45 @@ TEST(AttentionKernel, ClearsTheRowsWhoseSoftmaxIsNaNOnRequest) {
   expect_on_cpu(graph, inputs, expected, kMean);
 }
 
+TEST(AttentionKernel, PassesOverHiddenKeys) {
+  for (const auto& [queries, keys, window] : std::vector<std::array<int64_t, 3>>{
+           {1, 300, 70}, {5, 200, 1}, {150, 150, 150}, {60, 1300, 90}}) {
+    SCOPED_TRACE(text("{} queries, {} keys", queries, keys));
+    const GpuSample on_gpus(queries, 60);
+    const Graph graph =
+        attention_graph({{queries, 6}, {keys, 6}, {keys, 5}, {queries, keys}}, true);
+    const Tensors inputs = random_inputs(graph);
+    for_each_index({queries, keys}, [&](const Extents& at) {
+      const int64_t age = at[0] + (keys - queries) / 2 - at[1];
+      if (age < 0 || age >= window || at[0] == 3)
+        inputs[3].data<float>()[at[0] * keys + at[1]] = -kInf;
+    });
+    const Tensors expected = run_reference(graph, inputs);
+    expect_on_cpu(graph, inputs, expected, kMean);
+    expect_on_cpu(graph, inputs, expected, {3e-2}, {Precision::bf16});
+    inputs[2].data<float>()[5 * keys - 1] = NAN;
+    if (queries < keys) {
+      EXPECT_TRUE(agree(run(graph, inputs), expected, kMean));
+    }
+  }
+}
+
+TEST(AttentionKernel, DecodesFromACacheInF16ThatHeadsShare) {
+  for (const auto& [heads, queries, keys, size] : std::vector<std::array<int64_t, 4>>{
+           {3, 1, 70, 40}, {9, 1, 33, 16}, {2, 4, 9, 1}, {2, 1, 1, 5}}) {
+    const GpuSample on_gpus(heads, 9);
+    const Graph graph = parse(text(
+        "%q = input(name=q, type=f32[2, {0}, {1}, {3}]); %c = input(name=c, type=f16[{2}, 2, 1, "
+        "{3}]);"
+        "%d = input(name=d, type=f16[2, 1, {2}, {3}]); %b = input(name=b, type=f32[{0}, {1}, {2}]);"
+        "%w = cast(%c, to=f32); %k = transpose(%w, order=[1, 2, 0, 3]); %v = cast(%d, to=f32);"
+        "%y = attention(%q, %k, %v, %b, scale=0.3); output y = %y",
+        heads, queries, keys, size));
+    EXPECT_THAT(steps_of(graph), testing::ElementsAre("attention"));
+    expect_like_reference(graph, kMean);
+  }
+}
+
 TEST(GatherKernel, KeepsTheOrderOfItsTablesAxes) {
   for (const int axis : {0, 1, 2}) {
     SCOPED_TRACE(axis);

@@ -3,6 +3,7 @@
 
 #include "ops/attention.h"
 
+#include "devices/cpu/decoding.h"
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/loops.h"
 #include "devices/cpu/matvec_args.h"
@@ -20,30 +21,31 @@ constexpr int64_t kTaskQueries = 384;
 constexpr int64_t kBandQueries = 24;
 /// Fewer queries than this don't pay for rounding the keys and values to bf16.
 constexpr int64_t kFewestRoundedQueries = 32;
-/// Up to this many, as in a step of decoding, the keys and values are read where they lie.
-constexpr int64_t kMostDirectQueries = 8;
+/// Keys that the bias hides are passed over this many at a time.
+constexpr int64_t kHiddenKeys = 32;
+constexpr int64_t kFetchedKeys = 256;
 
 /// A matrix for each head.
 struct Matrices {
   Matrices(const Place& place, const Extents& heads, int64_t rows, int64_t columns)
-      : origin(place) {
+      : origin(place), dtype(place.dtype) {
     Extents shape = heads;
     shape.push_back(rows);
     shape.push_back(columns);
     strides = broadcast_strides(place.shape(), place.strides(), shape);
     pitch = strides[heads.size()];
-    step = strides.back();
+    step = columns == 1 ? 1 : strides.back();
   }
 
   Block at(const Frame& frame, const Extents& head, int64_t row, int64_t column = 0) const {
-    return {reinterpret_cast<float*>(frame.at(origin)) + offset_of(head, strides) + row * pitch +
-                column * step,
-            pitch, step};
+    const int64_t offset = offset_of(head, strides) + row * pitch + column * step;
+    return {frame.at(origin) + offset * size_of(dtype), pitch, step};
   }
 
   bool has_runs() const { return pitch == 1 || step == 1; }
 
   Address origin;
+  DType dtype;
   Extents strides;
   int64_t pitch;
   int64_t step;
@@ -52,7 +54,6 @@ struct Matrices {
 /// The right-hand side of a product.
 struct Factor {
   Block matrix;
-  int64_t depth;  // In elements.
   Packing packing;
   const std::byte* packed;  // Null if the matrix is read where it lies.
 };
@@ -79,8 +80,10 @@ struct AttentionKernel {
   std::optional<Matrices> bias{};
 
   Dot dot = arithmetic == Arithmetic::f32 ? kernels.dot(DType::f32) : kernels.word_dot(arithmetic);
+  Loop maximum = reduce_loop(kernels, Reduction::max, DType::f32);
   int64_t parts = 1;  // Of each head's queries.
-  bool is_direct = queries <= kMostDirectQueries && k.has_runs() && v.has_runs();
+  bool is_direct =
+      k.dtype == DType::f16 || (queries <= kMostDirectQueries && k.has_runs() && v.has_runs());
   int64_t block_keys = is_direct ? keys : std::min(keys, kBlockKeys);
   int64_t score_pitch = round_up(block_keys, kMaxLanes);
   int64_t packed_pitch = is_direct ? 0 : score_pitch;
@@ -111,7 +114,9 @@ struct AttentionKernel {
         std::fill_n(totals.in(scratch), most_queries, 1.0F);
       }
       for (int64_t key = 0; key < keys; key += block_keys) {
-        const int64_t count = std::min(block_keys, keys - key);
+        const Range all{key, std::min(key + block_keys, keys)};
+        const int64_t count = is_direct ? keys : visible(frame, head, own_queries, all).end - key;
+        if (count == 0) continue;
         const Block transposed{k.at(frame, head, key).data, k.step, k.pitch};
         const KeyBlock block{
             {key, key + count},
@@ -146,20 +151,68 @@ struct AttentionKernel {
     return lines.list();
   }
 
+  /// Whether every score is -∞. A NaN shows in its row's maximum.
+  bool is_hidden(const Frame& frame, const Extents& head, Range rows, Range columns) const {
+    std::array<float, kBandQueries> greatest;
+    for (int64_t row = rows.begin; row < rows.end; row += kBandQueries) {
+      const int64_t count = bias->pitch == 0 ? 1 : std::min(kBandQueries, rows.end - row);
+      maximum({{greatest.data(), 1, 1},
+               {bias->at(frame, head, row, columns.begin)},
+               count,
+               columns.size()});
+      if (std::count(&greatest[0], &greatest[count], -INFINITY) < count) return false;
+    }
+    return true;
+  }
+
+  /// A block's keys, less those at either end that none of these queries sees, as under a causal
+  /// mask or in a cache that is not full. It starts on a strip. Some of the first block is always
+  /// left, to start the running softmax.
+  Range visible(const Frame& frame, const Extents& head, Range rows, Range block) const {
+    if (!op.clears_nans || !bias || bias->step != 1) return block;
+    const int64_t least = block.begin == 0 ? kHiddenKeys : block.begin;
+    while (block.end > least) {
+      const Range last{(block.end - 1) / kHiddenKeys * kHiddenKeys, block.end};
+      if (!is_hidden(frame, head, rows, last)) break;
+      block.end = last.begin;
+    }
+    while (block.size() > kStripColumns &&
+           is_hidden(frame, head, rows, {block.begin, block.begin + kStripColumns}))
+      block.begin += kStripColumns;
+    return block;
+  }
+
+  /// The weights have pushed the cache out since the last step, and a head's rows lie too far apart
+  /// for the hardware to catch on soon.
+  void fetch(const Frame& frame, const Extents& head, Range some_keys) const {
+    for (const auto& [matrices, size] : {std::pair(&k, key_size), std::pair(&v, value_size)}) {
+      const int64_t element = size_of(matrices->dtype);
+      const auto* row =
+          static_cast<const std::byte*>(matrices->at(frame, head, some_keys.begin).data);
+      for (int64_t i = 0; matrices->step == 1 && i < std::min(some_keys.size(), kFetchedKeys);
+           ++i) {
+        for (int64_t at = 0; at < size * element; at += kCacheLine)
+          __builtin_prefetch(row + i * matrices->pitch * element + at, 0, 2);
+      }
+    }
+  }
+
   Factor pack(const Block& matrix, int64_t depth, int64_t columns, std::byte* to) const {
     const WordView view{
         {{matrix.data, DType::f32, {depth, columns}, {matrix.pitch, matrix.step}}, 0}, arithmetic};
     const Packing packing = view.packing();
-    if (is_direct) return {matrix, depth, packing, nullptr};
+    if (is_direct) return {matrix, packing, nullptr};
     for (int64_t strip = 0; strip < packing.strips(); ++strip)
       view.pack_strip(kernels, 0, strip, to);
-    return {matrix, depth, packing, to};
+    return {matrix, packing, to};
   }
 
-  /// `args` has the number of rows, the result and the wanted lines, whose rest it returns.
-  const void* const* multiply(std::byte* scratch, Block left, const Factor& right,
-                              DotArgs args) const {
-    const auto& [matrix, depth, packing, packed] = right;
+  /// Takes some of the right factor's rows, which `left` matches, and some of its columns. `args`
+  /// has the number of rows, the result and the wanted lines, whose rest it returns.
+  const void* const* multiply(std::byte* scratch, Block left, const Factor& right, Range inner,
+                              Range columns, DotArgs args) const {
+    const auto& [matrix, packing, packed] = right;
+    const int64_t depth = inner.size();
     if (arithmetic != Arithmetic::f32) {
       kernels.to_words(DType::f32, arithmetic)(
           {{words.in(scratch), 2 * word_pitch, 1}, {left}, args.row_count, depth});
@@ -169,13 +222,15 @@ struct AttentionKernel {
     for (int64_t i = 0; i < args.row_count; ++i)
       rows[i] = static_cast<const float*>(left.data) + i * left.pitch;
     if (!packed) {
+      const int64_t first = inner.begin * matrix.pitch + columns.begin * matrix.step;
       kernels.matvec({.rows = rows.data(),
                       .row_count = args.row_count,
                       .depth = depth,
-                      .weights = static_cast<const float*>(matrix.data),
+                      .weights = static_cast<std::byte*>(matrix.data) + first * size_of(k.dtype),
+                      .are_f16 = k.dtype == DType::f16,
                       .depth_stride = matrix.pitch,
                       .column_stride = matrix.step,
-                      .columns = packing.columns,
+                      .columns = columns.size(),
                       .out = args.out,
                       .out_pitch = args.out_pitch});
       return nullptr;
@@ -183,11 +238,15 @@ struct AttentionKernel {
     args.rows = rows.data();
     args.taps = &kOneTap;
     args.tap_count = 1;
-    args.depth = packing.depth;
-    for (int64_t strip = 0; strip < packing.strips(); ++strip, args.out += kStripColumns) {
-      args.weights = packed + packing.strip_offset(0, strip);
+    const int64_t per_word = factors_per_word(arithmetic);
+    args.depth = ceil_div(depth, per_word);
+    for (int64_t column = columns.begin; column < columns.end;
+         column += kStripColumns, args.out += kStripColumns) {
+      const int64_t strip = column / kStripColumns;
       args.weight_pitch = packing.strip_pitch(strip);
-      args.columns = packing.strip_columns(strip);
+      args.weights = packed + packing.strip_offset(0, strip) +
+                     inner.begin / per_word * args.weight_pitch * sizeof(float);
+      args.columns = std::min(kStripColumns, columns.end - column);
       args.wanted_lines = dot(args);
     }
     return args.wanted_lines;
@@ -196,8 +255,14 @@ struct AttentionKernel {
   /// `band` counts from the task's first query.
   void attend(const Frame& frame, std::byte* scratch, const Extents& head, const KeyBlock& current,
               int64_t first_query, Range band, const void* const*& wanted) const {
-    const Range block = current.range;
+    const bool is_first = current.range.begin == 0;
+    const Range block =
+        visible(frame, head, {first_query + band.begin, first_query + band.end}, current.range);
+    if (block.size() == 0) return;
+    if (is_direct) fetch(frame, head, block);
+    const Range some{block.begin - current.range.begin, block.end - current.range.begin};
     wanted = multiply(scratch, q.at(frame, head, first_query + band.begin), current.keys,
+                      {0, key_size}, some,
                       {.row_count = band.size(),
                        .out = scores.in(scratch),
                        .out_pitch = score_pitch,
@@ -211,17 +276,18 @@ struct AttentionKernel {
          .columns = block.size(),
          .scale = static_cast<float>(op.scale),
          .bias = bias ? bias->at(frame, head, first_query + band.begin, block.begin) : Block{},
-         .is_first = block.begin == 0,
+         .is_first = is_first,
          .peaks = peaks.in(scratch) + band.begin,
          .totals = totals.in(scratch) + band.begin,
          .results = band_results,
          .result_pitch = value_pitch});
 
-    wanted = multiply(scratch, {scores.in(scratch), score_pitch, 1}, current.values,
+    wanted = multiply(scratch, {scores.in(scratch), score_pitch, 1}, current.values, some,
+                      {0, value_size},
                       {.row_count = band.size(),
                        .out = band_results,
                        .out_pitch = value_pitch,
-                       .accumulate = block.begin > 0,
+                       .accumulate = !is_first,
                        .wanted_lines = wanted});
   }
 
@@ -241,14 +307,25 @@ struct AttentionKernel {
   }
 };
 
+/// Keys or values in f16 are only ever read where they lie.
+Place read_cache(Binder& binder, Value cache) {
+  const Place place = binder.read(cache);
+  const int last = cache.rank() - 1;
+  const auto has_runs = [&](int axis) {
+    return place.shape()[axis] > 1 && place.strides()[axis] == 1;
+  };
+  if (place.dtype == DType::f32 || has_runs(last) || has_runs(last - 1)) return place;
+  return binder.read_along(cache, last);
+}
+
 }  // namespace
 
 void bind_attention(const Binding& binding) {
   const auto& [machine, binder, fusion, packed] = binding;
   const Value node = fusion.alone;
   const Place q = binder.read_along(node.operand(0), node.operand(0).rank() - 1);
-  const Place k = binder.read(node.operand(1));
-  const Place v = binder.read(node.operand(2));
+  const Place k = read_cache(binder, node.operand(1));
+  const Place v = read_cache(binder, node.operand(2));
   std::optional<Place> bias;
   if (node->operands.size() == 4) {
     bias = binder.read(node.operand(3));
@@ -266,24 +343,25 @@ void bind_attention(const Binding& binding) {
   const int64_t keys = k.shape()[k.shape().size() - 2];
   const int64_t key_size = q.shape().back();
   const int64_t value_size = out.shape().back();
-  AttentionKernel kernel{
-      machine.kernels,
-      queries < kFewestRoundedQueries ? Arithmetic::f32 : float_arithmetic(machine),
-      heads,
-      queries,
-      keys,
-      key_size,
-      value_size,
-      *node.as<Attention>(),
-      {q, heads, queries, key_size},
-      {k, heads, keys, key_size},
-      {v, heads, keys, value_size},
-      {out, heads, queries, value_size}};
+  AttentionKernel kernel{machine.kernels,
+                         queries < kFewestRoundedQueries || k.dtype == DType::f16
+                             ? Arithmetic::f32
+                             : float_arithmetic(machine),
+                         heads,
+                         queries,
+                         keys,
+                         key_size,
+                         value_size,
+                         *node.as<Attention>(),
+                         {q, heads, queries, key_size},
+                         {k, heads, keys, key_size},
+                         {v, heads, keys, value_size},
+                         {out, heads, queries, value_size}};
   if (bias) kernel.bias.emplace(*bias, heads, queries, keys);
   const int64_t head_count = element_count(heads);
-  kernel.parts =
-      std::max(ceil_div(queries, kTaskQueries),
-               std::min(ceil_div(machine.threads, head_count), ceil_div(queries, kBandQueries)));
+  kernel.parts = std::max(ceil_div(queries, kTaskQueries),
+                          std::min(ceil_div(machine.threads, head_count),
+                                   kernel.is_direct ? queries : ceil_div(queries, kBandQueries)));
 
   const auto flops =
       convert<int64_t>(2.0 * static_cast<double>(head_count * queries) * static_cast<double>(keys) *

@@ -3,6 +3,7 @@
 #include "base/processor.h"
 #include "devices/cpu/byte_pool.h"
 #include "devices/cpu/cpu_graph.h"
+#include "devices/cpu/decoding.h"
 #include "devices/cpu/depthwise_gradient.h"
 #include "devices/cpu/group_norms.h"
 #include "devices/cpu/winograd_gradient.h"
@@ -46,7 +47,7 @@ class CpuDevice final : public Device {
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
     Machine machine = machine_;
     machine.precision = precision;
-    graph = prepare_fusion(split_group_norms(std::move(graph)));
+    graph = prepare_fusion(split_group_norms(prepare_decoding(graph)));
     const auto lower = [&](Graph g) { return std::make_unique<CpuGraph>(machine, std::move(g)); };
     return machine.options.borrow_weights ? compile_borrowing(std::move(graph), lower)
                                           : lower(std::move(graph));

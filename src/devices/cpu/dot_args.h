@@ -10,14 +10,17 @@ namespace pippin::cpu {
 /// neighbours along the depth, whose products one step adds up.
 enum class Arithmetic : uint8_t {
   f32,
-  bf16,  ///< Summed in f32.
-  i16,   ///< Summed in i32, as is the next.
-  i8,    ///< Signed weights, times unsigned rows.
+  bf16,    ///< Summed in f32.
+  blocks,  ///< For ggml's block types, which have a tile of their own: see `block_args.h`.
+  i16,     ///< Summed in i32, as is the next.
+  i8,      ///< Signed weights, times unsigned rows.
 };
 
 constexpr bool is_integer(Arithmetic arithmetic) { return arithmetic >= Arithmetic::i16; }
 constexpr int64_t factors_per_word(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::f32 ? 1 : arithmetic == Arithmetic::i8 ? 4 : 2;
+  return arithmetic == Arithmetic::f32                                      ? 1
+         : arithmetic == Arithmetic::i8 || arithmetic == Arithmetic::blocks ? 4
+                                                                            : 2;
 }
 
 /// What becomes of finished sums: (sum + bias[j]) · scale[j] + shift[j] + residual[i][j], held

@@ -1,6 +1,7 @@
 #include "devices/cpu/kernel_list.h"
 
 #include "devices/cpu/append.h"
+#include "devices/cpu/block_strips.h"
 #include "devices/cpu/blocked.h"
 #include "devices/cpu/bottleneck.h"
 #include "devices/cpu/byte_pool.h"
@@ -39,19 +40,25 @@ bool is_product(Value node) {
 bool is_recurrence(Value node) { return node.as<Recurrent>() && node.dtype() == DType::f32; }
 
 /// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue. They share
-/// their rows too, which compressed weights need in f32.
-bool can_anchor(Value node, std::span<const Value> others) {
+/// their rows too, which compressed weights need in f32, and each type of block in its own form.
+bool can_anchor(const KernelSet& kernels, Value node, std::span<const Value> others) {
   if (is_integer_product(node)) return others.empty();
   if (!is_product(node) || others.empty()) return is_product(node);
   const Value other = others[0];
+  const auto block_type = [&](Value product) {
+    const auto blocks = BlockView::of(kernels, product);
+    return blocks ? blocks->type : nullptr;
+  };
   return others.size() == 1 && node.as<MatMul>() && other.as<MatMul>() &&
          node.operand(0) == other.operand(0) &&
          node.operand(1).shape() == other.operand(1).shape() &&
-         reads_compressed(node, 1) == reads_compressed(other, 1);
+         reads_compressed(node, 1) == reads_compressed(other, 1) &&
+         block_type(node) == block_type(other);
 }
 
-bool is_packed_ahead(Value node, size_t operand) {
-  if (reads_compressed(node, operand)) return true;
+bool is_packed_ahead(const KernelSet& kernels, Value node, size_t operand) {
+  if (reads_compressed(node, operand) || (operand == 1 && BlockView::of(kernels, node)))
+    return true;
   if (is_integer_product(node)) return operand % 2 == 1 && has_constant_codes(node);
   return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
 }
@@ -99,7 +106,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"conv", anchored<is_a<Conv>>, either<bind_fed_winograd, bind_planar_conv, bind_conv>,
      plan_product, as("winograd", "planar", "conv_bf16")},
     {"matmul", anchored<is_a<MatMul>>, either<bind_matvec, bind_matmul>, plan_product,
-     as("matvec", "matmul_bf16")},
+     as("matvec", "matmul_bf16", "matmul_blocks")},
     {"rows", [](const Machine&, const Fusion& f) { return !f.alone && f.by_rows; },
      either<bind_columns, bind_program>, plan_strips, as("columns")},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
@@ -140,7 +147,10 @@ const Kernel& kernel_for(const Machine& machine, const Fusion& fusion, Choose ch
   });
 }
 
-FusionRules fusion_rules(const Machine&) { return {can_anchor, is_packed_ahead}; }
+FusionRules fusion_rules(const Machine& machine) {
+  const auto kernels = std::cref(machine.kernels);
+  return {std::bind_front(can_anchor, kernels), std::bind_front(is_packed_ahead, kernels)};
+}
 
 std::vector<Fusion> fusions_of(const Machine& machine, const Graph& graph) {
   return join_bottlenecks(machine, graph, fuse(graph, fusion_rules(machine)));

@@ -13,6 +13,7 @@ struct RequantizeArgs;
 struct FftLeaves;
 struct ResampleArgs;
 struct MatvecArgs;
+struct BlockLeaves;
 
 /// The leaf kernels of one instruction set. A lookup returns null where the instruction set has
 /// nothing better than the plain code of `loops.h`.
@@ -47,6 +48,7 @@ struct KernelSet {
   /// Sums over the rows of dense integer codes that the first argument names, for one tap at 0. It
   /// finishes nothing.
   void (*expanding_dot)(const ExpandArgs&, const DotArgs&);
+  const BlockLeaves* (*blocks)();
   /// For all of a strip of `SparseChunk`s. It neither accumulates nor finishes.
   Dot (*sparse_dot)(DType weights);
   void (*matvec)(const MatvecArgs&);

@@ -11,7 +11,8 @@ struct MatvecArgs {
   int64_t row_count;
   int64_t depth;
 
-  const float* weights;
+  const void* weights;
+  bool are_f16 = false;  ///< Or else f32.
   int64_t depth_stride;
   int64_t column_stride;
   int64_t columns;

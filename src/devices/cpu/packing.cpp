@@ -1,8 +1,10 @@
 #include "devices/cpu/packing.h"
 
 #include "base/thread_pool.h"
+#include "devices/cpu/block_strips.h"
 #include "devices/cpu/compressed_strips.h"
 #include "devices/cpu/loops.h"
+#include "devices/cpu/sparse.h"
 #include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "ops/viewed_constant.h"
@@ -96,6 +98,11 @@ void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t mat
       to += rows * pitch * size;
     }
   });
+}
+
+int64_t PackedWeights::bytes() const {
+  if (blocks) return strip_offset(*blocks, packing, packing.matrices, 0);
+  return sparse ? sparse->starts.back() : compressed ? compressed->bytes() : packing.bytes();
 }
 
 std::optional<Literal> constant_weights(Value product) {

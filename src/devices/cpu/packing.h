@@ -50,14 +50,20 @@ void pack_strip(const KernelSet& kernels, const WeightView& weights, int64_t mat
 
 class CompressedStrips;
 struct SparseStrips;
+struct BlockFormat;
 
 struct PackedWeights {
   Packing packing;
-  std::shared_ptr<const std::byte> data;
+  std::shared_ptr<const std::byte> data{};
   /// If set, the data is still compressed, and this expands it to what `packing` describes.
   std::shared_ptr<const CompressedStrips> compressed{};
   /// If set, the data holds only the nonzeros of what `packing` describes.
   std::shared_ptr<const SparseStrips> sparse{};
+  /// If set, the data is strips of blocks in this format.
+  std::shared_ptr<const BlockFormat> blocks{};
+
+  /// Of the data.
+  int64_t bytes() const;
 };
 
 /// The constant that a product's weights are a view of, perhaps widened from f16 or bf16.

@@ -1,7 +1,6 @@
 #include "devices/cpu/product.h"
 
 #include "devices/cpu/compressed_strips.h"
-#include "devices/cpu/sparse.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/integer_products.h"
 
@@ -46,11 +45,9 @@ Product::Weights Product::bind_weights(const Binding& binding, Value product) co
                                          : kernels_->word_dot(arithmetic);
   };
   if (const auto found = packed.find(product->id); found != packed.end()) {
-    const auto& [packing, data, compressed, sparse] = found->second;
-    binder.count_traffic(sparse       ? sparse->starts.back()
-                         : compressed ? compressed->bytes()
-                                      : packing.bytes());
-    return {packing, dot(packing), data.get(), {}, compressed.get()};
+    const PackedWeights& own = found->second;
+    binder.count_traffic(own.bytes());
+    return {own.packing, dot(own.packing), own.data.get(), {}, own.compressed.get()};
   }
   const auto [packing, address] = bind_packing(binding, product, arithmetic);
   return {packing, dot(packing), nullptr, address};
@@ -74,6 +71,7 @@ Product::Product(const Binding& binding, const RowFormat& format, Geometry geome
     if (found == packed.end()) continue;
     weights_[i].direct = strip_product(machine.kernels, found->second, section_rows_);
     is_sparse_ = found->second.sparse != nullptr;
+    weight_bytes_ += found->second.bytes();
   }
 
   setting.anchor_spacing = most_rows_ * setting.anchor_pitch;
@@ -179,8 +177,9 @@ void Product::run(const Frame& frame, std::byte* scratch, const Task& task, int6
   float* sums = sums_.in(scratch);
   for (const Weights& weights : weights_) {
     const std::byte* base = weights.constant ? weights.constant : frame.at(weights.transient);
-    const std::byte* strip =
-        base + (weights.compressed ? 0 : weights.packing.strip_offset(matrix, task.strip));
+    const std::byte* strip = base + (weights.compressed || weights.direct
+                                         ? 0
+                                         : weights.packing.strip_offset(matrix, task.strip));
     const int64_t pitch = weights.packing.strip_pitch(task.strip);
     const Finish finish = weights.epilogue.at(frame, rows.begin, columns.begin);
     const auto point = [&](DotArgs& args, Range piece) {

@@ -45,7 +45,7 @@ class Product {
   int64_t most_rows() const { return most_rows_; }
   int64_t flops() const { return flops_; }
   /// An estimate, for `Machine::step`.
-  int64_t cycles() const { return flops_ / (16 * format_.per_word()); }
+  int64_t cycles() const { return std::max(flops_ / (16 * format_.per_word()), weight_bytes_ / 4); }
   /// What the step goes by: one of these, or "sparse".
   std::string_view name(std::string_view f32, std::string_view bf16, std::string_view int8) const {
     return is_sparse_ ? "sparse" : format_.name(f32, bf16, int8);
@@ -89,6 +89,7 @@ class Product {
   int64_t most_rows_ = 0;
   int64_t strips_ = 0;  // In each group.
   int64_t flops_ = 0;
+  int64_t weight_bytes_ = 0;  // That were packed ahead.
   std::optional<Requantizer> requantizer_;
   std::optional<TileProgram> epilogue_;
 

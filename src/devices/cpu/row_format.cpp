@@ -1,5 +1,6 @@
 #include "devices/cpu/row_format.h"
 
+#include "devices/cpu/block_args.h"
 #include "devices/cpu/loops.h"
 #include "devices/cpu/word_packing.h"
 
@@ -23,6 +24,13 @@ RowFormat::RowFormat(const Binding& binding)
       source_(binding.fusion.anchors[0].operand(0).dtype()) {
   if (is_integer(arithmetic_))
     zero_point_ = binding.binder.read(binding.fusion.anchors[0].operand(2));
+  if (arithmetic_ == Arithmetic::blocks)
+    blocks_ = binding.packed.at(binding.fusion.anchors[0]->id).blocks.get();
+}
+
+int64_t RowFormat::words(int64_t elements) const {
+  if (blocks_) return elements / BlockFormat::kRun * RoundedRun::kWords;
+  return ceil_div(elements, per_word());
 }
 
 bool RowFormat::is_native(int64_t elements) const {
@@ -32,6 +40,14 @@ bool RowFormat::is_native(int64_t elements) const {
 
 void RowFormat::convert(const Block& from, float* to, int64_t pitch, int64_t rows,
                         int64_t columns) const {
+  if (blocks_) {
+    for (int64_t row = 0; row < rows; ++row) {
+      kernels_->blocks()->round(*blocks_, static_cast<const float*>(from.data) + row * from.pitch,
+                                columns / BlockFormat::kRun,
+                                reinterpret_cast<RoundedRun*>(to + row * pitch));
+    }
+    return;
+  }
   const Block out{to, pitch * per_word(), 1};
   if (arithmetic_ == Arithmetic::f32)
     return copy_block(*kernels_, DType::f32, from, out, rows, columns);

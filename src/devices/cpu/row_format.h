@@ -13,12 +13,13 @@ class RowFormat {
 
   Arithmetic arithmetic() const { return arithmetic_; }
   int64_t per_word() const { return factors_per_word(arithmetic_); }
-  int64_t words(int64_t elements) const { return ceil_div(elements, per_word()); }
+  int64_t words(int64_t elements) const;
   /// Whether a run of this many consecutive elements is whole words as it lies.
   bool is_native(int64_t elements) const;
 
-  /// Which of these a step goes by.
+  /// Which of these a step goes by, unless it is "matmul_blocks".
   std::string_view name(std::string_view f32, std::string_view bf16, std::string_view int8) const {
+    if (blocks_) return "matmul_blocks";
     return is_integer(arithmetic_) ? int8 : arithmetic_ == Arithmetic::bf16 ? bf16 : f32;
   }
 
@@ -34,6 +35,7 @@ class RowFormat {
   Arithmetic arithmetic_;
   DType source_;
   Address zero_point_;
+  const BlockFormat* blocks_ = nullptr;
 };
 
 }  // namespace pippin::cpu

@@ -1,5 +1,7 @@
 #include "devices/cpu/strip_product.h"
 
+#include "devices/cpu/block_args.h"
+#include "devices/cpu/block_strips.h"
 #include "devices/cpu/compressed_strips.h"
 #include "devices/cpu/sparse.h"
 
@@ -24,6 +26,14 @@ StripProduct strip_product(const KernelSet& kernels, const PackedWeights& weight
       args.weights =
           weights.data.get() + weights.sparse->starts[matrix * weights.packing.strips() + strip];
       kernels.sparse_dot(weights.packing.dtype)(args);
+      finish(kernels, args);
+    };
+  }
+  if (weights.blocks) {
+    return [&](DotArgs args, int64_t matrix, int64_t strip) {
+      args.weights =
+          weights.data.get() + strip_offset(*weights.blocks, weights.packing, matrix, strip);
+      kernels.blocks()->dot(*weights.blocks, args);
       finish(kernels, args);
     };
   }

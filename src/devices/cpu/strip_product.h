@@ -10,8 +10,8 @@ namespace pippin::cpu {
 using StripProduct = std::function<void(const DotArgs& args, int64_t matrix, int64_t strip)>;
 
 /// The product of up to `rows` rows with weights that the register tile cannot read as they are:
-/// sparse ones, and compressed ones if the rows are too few to pay for expanding them. Null for any
-/// others. It refers to both arguments.
+/// sparse ones, blocks, and compressed ones if the rows are too few to pay for expanding them. Null
+/// for any others. It refers to both arguments.
 StripProduct strip_product(const KernelSet& kernels, const PackedWeights& weights, int64_t rows);
 
 }  // namespace pippin::cpu

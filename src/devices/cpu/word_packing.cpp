@@ -1,5 +1,6 @@
 #include "devices/cpu/word_packing.h"
 
+#include "devices/cpu/block_strips.h"
 #include "devices/cpu/compressed_view.h"
 #include "devices/cpu/loops.h"
 #include "ops/integer_products.h"
@@ -173,6 +174,8 @@ Arithmetic arithmetic_for(const Machine& machine, Value product) {
 }
 
 PackPlan plan_product(const Machine& machine, Value product) {
+  if (const auto blocks = BlockView::of(machine.kernels, product))
+    return plan_blocks(machine, *blocks);
   const Arithmetic arithmetic = arithmetic_for(machine, product);
   if (arithmetic == Arithmetic::f32) return plan_strips(machine, product);
 

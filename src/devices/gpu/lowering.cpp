@@ -126,7 +126,7 @@ const Graph& checked(const Graph& graph) {
 }  // namespace
 
 bool has_kernel(Value node) {
-  if (node.as<Attention>()) return node.dtype() == DType::f32;
+  if (node.as<Attention>()) return node.operand(1).dtype() == DType::f32;
   if (const auto* op = node.as<Dequantize>(); op && op->has_mask) {
     return node.operand(1).as<Constant>() != nullptr;
   }

@@ -173,11 +173,20 @@ Value rotate(const OpReader& op, double direction) {
   if (rotation.mode != Rotation::neighbours)
     return rope(x, concat({cos, cos}, -1), concat({sin, sin}, -1), 2 * pairs);
 
-  const Value a = slice(x, 3, 0, 2 * pairs, 2);
-  const Value b = slice(x, 3, 1, 2 * pairs, 2);
-  const Value turned =
-      concat({unsqueeze(a * cos - b * sin, {-1}), unsqueeze(a * sin + b * cos, {-1})}, -1);
-  const Value front = reshape(turned, {x.dim(0), x.dim(1), x.dim(2), 2 * pairs});
+  // Neighbours change places by two rolls of the whole row, which keeps it all in one kernel.
+  const int64_t width = 2 * pairs;
+  const auto rolled = [&](int64_t first) {
+    return concat({narrow(x, 3, first, width - first), narrow(x, 3, 0, first)}, 3);
+  };
+  const auto paired = [&](Value even, Value odd) {
+    const Value both = concat({unsqueeze(even, {-1}), unsqueeze(odd, {-1})}, -1);
+    return reshape(both, {even.dim(0), 1, width});
+  };
+  std::vector<int> parities(width);
+  for (int64_t i = 0; i < width; ++i) parities[i] = static_cast<int>(i % 2);
+  const Value is_odd = op.graph.constant(tensor_of(DType::boolean, {width}, parities));
+  const Value front = narrow(x, 3, 0, width) * paired(cos, cos) +
+                      select(is_odd, rolled(width - 1), rolled(1)) * paired(-sin, sin);
   if (x.dim(3) == 2 * pairs) return front;
   return concat({front, slice(x, 3, 2 * pairs, std::nullopt)}, 3);
 }

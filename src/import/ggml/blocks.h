@@ -3,7 +3,7 @@
 // Between elements and the form in which ggml stores them. For a plain type the two are the same.
 // For a block type, elements [..., n] are stored as u8 [..., n / block size, block bytes].
 
-#include "import/ggml/types.h"
+#include "ops/block_types.h"
 #include "ops/dequantize.h"
 
 namespace pippin::ggml {

@@ -17,7 +17,7 @@ Value product(Value x, Value w) {
   return reshape(matmul(runs, unsqueeze(w, {1, 3})), {x.dim(0), x.dim(1), x.dim(2), w.dim(3)});
 }
 
-Value mul_mat(const OpReader& op) { return product(op.input(1), transpose(op.input(0))); }
+Value mul_mat(const OpReader& op) { return product(op.input(1), transpose(op.factor(0))); }
 Value out_prod(const OpReader& op) { return product(transpose(op.input(1)), op.input(0)); }
 
 Value norm(const OpReader& op) { return layer_norm(op.input(0), {3}, op.real(0)); }

@@ -21,6 +21,8 @@ class OpReader {
   const Tensor& source(size_t index) const;
   /// A source's elements, with floats widened to f32.
   Value input(size_t index) const;
+  /// The same, for the weights of a product. They may be `Blocks`, if their `Weights` says so.
+  Value factor(size_t index) const;
   /// A source as it lies in memory: see `blocks.h`.
   Value stored(size_t index) const { return memory_.read(source(index)); }
   void prepare_update(size_t index, const Extents& shape) const {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "import/ggml/types.h"
 #include "ir/op.h"
+#include "ops/block_types.h"
 
 namespace pippin::ggml {
 

@@ -2,6 +2,7 @@
 
 #include "import/ggml/op_reader.h"
 #include "import/ggml/weights.h"
+#include "ops/blocks.h"
 
 namespace pippin::ggml {
 namespace {
@@ -44,6 +45,13 @@ Value OpReader::input(size_t index) const {
   const Tensor& tensor = source(index);
   if (is_compressed(index)) return tensor.owner().weights->compressed(tensor, graph);
   return decode(*tensor.type, stored(index));
+}
+
+Value OpReader::factor(size_t index) const {
+  const Tensor& tensor = source(index);
+  const bool stays = is_compressed(index) && tensor.owner().weights->keeps_blocks;
+  if (!stays || !tensor.view().is_dense()) return input(index);
+  return graph.add(Blocks{std::string(tensor.type->name)}, {stored(index)});
 }
 
 Translation translate(std::span<const Tensor* const> nodes) {

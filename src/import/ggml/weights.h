@@ -13,6 +13,12 @@ namespace pippin::ggml {
 /// graph that it has added to is in use. Those graphs share one packed copy of each. Thread-safe.
 class Weights {
  public:
+  explicit Weights(bool keeps_blocks = false) : keeps_blocks(keeps_blocks) {}
+
+  /// Whether products take block types as `Blocks`, which is for a device that has a kernel for
+  /// those: it needs no rearranged copy, and is much faster, but rounds the other factor.
+  const bool keeps_blocks;
+
   /// The stored form, which points at the tensor's data.
   Value stored(const Tensor& tensor, Graph& graph);
   /// The elements of a block type.

@@ -1,6 +1,6 @@
 // CI tests each of these, and `docs/ops.md` is made from them.
 
-#include "import/ggml/types.h"
+#include "ops/block_types.h"
 #include "tools/ops/case_table.h"
 
 namespace pippin {

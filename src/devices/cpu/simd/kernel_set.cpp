@@ -1,5 +1,6 @@
 #include "devices/cpu/kernel_set.h"
 
+#include "devices/cpu/simd/blocks.h"
 #include "devices/cpu/simd/dot.h"
 #include "devices/cpu/simd/expand.h"
 #include "devices/cpu/simd/fft.h"
@@ -36,6 +37,7 @@ extern constinit const KernelSet kKernels = {
     .planar = planar,
     .expand = expand,
     .expanding_dot = expanding_dot,
+    .blocks = block_leaves,
     .sparse_dot = sparse_dot_kernel,
     .matvec = matvec,
     .softmax = softmax,

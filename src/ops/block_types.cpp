@@ -1,4 +1,4 @@
-#include "import/ggml/types.h"
+#include "ops/block_types.h"
 
 #include <algorithm>
 #include <cmath>

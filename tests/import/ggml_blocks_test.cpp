@@ -1,0 +1,139 @@
+// Products of ggml's blocks, held to the graph that decodes them, which is itself held to `gguf`.
+
+#include "ops/blocks.h"
+
+#include "devices/cpu/kernel_set.h"
+#include "import/ggml/blocks.h"
+#include "ops/ops.h"
+#include "support/opencl.h"
+
+namespace pippin::test {
+namespace {
+
+using ggml::ElementType;
+
+/// Any bytes, but for scales that are of a sane size.
+Tensor random_blocks(Random& random, const ElementType& type, Extents shape) {
+  shape[shape.size() - 1] /= type.block_size;
+  shape.push_back(type.block_bytes);
+  const Tensor blocks(DType::u8, shape);
+  for (int64_t at = 0; at < blocks.byte_count(); at += type.block_bytes) {
+    const std::span block(blocks.data<uint8_t>() + at, type.block_bytes);
+    const auto is_sane = [&] {
+      for (int64_t group = 0; group < type.layout().groups(); ++group) {
+        const float scale = type.layout().scale_at(block.data(), group);
+        const float minimum = type.layout().minimum_at(block.data(), group);
+        if (!(std::abs(scale) < 256 && std::abs(minimum) < 256)) return false;
+      }
+      return true;
+    };
+    do {
+      for (uint8_t& byte : block) byte = static_cast<uint8_t>(random.bits());
+    } while (!is_sane());
+  }
+  return blocks;
+}
+
+/// Rounding to bytes leaves these as they are.
+Tensor rows_of_bytes(Random& random, const Extents& shape) {
+  const Tensor rows(DType::f32, shape);
+  for (int64_t first = 0; first < rows.view().element_count(); first += 32) {
+    float* run = rows.data<float>() + first;
+    const float scale = random.pick({0.0F, 0x1p-12F, 0x1p-10F, 0x3p-11F});
+    for (int i = 0; i < 32; ++i) run[i] = scale * static_cast<float>(random.between(-127, 127));
+    run[random.below(32)] = scale * (random.one_in(2) ? 127.0F : -127.0F);
+  }
+  return rows;
+}
+
+using Decoder = Value (*)(const ElementType&, Value);
+
+Value as_blocks(const ElementType& type, Value stored) {
+  return stored.graph().add(Blocks{std::string(type.name)}, {stored});
+}
+
+/// x · wᵀ for each of the weights, multiplied together.
+Graph products(const Extents& rows, std::span<const std::pair<const ElementType*, Tensor>> weights,
+               Decoder decoder) {
+  Graph graph;
+  const Value x = graph.input("x", {DType::f32, shape_of(rows)});
+  Value y;
+  for (const auto& [type, blocks] : weights) {
+    const Value product = matmul(x, transpose(decoder(*type, graph.constant(Literal::of(blocks)))));
+    y = y ? y * product : product;
+  }
+  graph.output("y", y);
+  return graph;
+}
+
+void expect_like_decoded(Random& random, const Extents& rows, const Extents& shape,
+                         const std::vector<std::string_view>& types) {
+  const WithoutGpus only_the_cpu;
+  std::vector<std::pair<const ElementType*, Tensor>> weights;
+  for (const std::string_view name : types) {
+    const ElementType& type = ElementType::named(name);
+    weights.emplace_back(&type, random_blocks(random, type, shape));
+  }
+  const Tensors inputs = {rows_of_bytes(random, rows)};
+  const Tensors expected = run(products(rows, weights, ggml::decode), inputs);
+  const std::vector<double> values = elements_of<double>(expected[0]);
+  const double peak = std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
+  const Graph graph = products(rows, weights, as_blocks);
+  expect_on_cpu(graph, inputs, expected, {1e-5 * peak});
+  if (cpu::best_kernels().blocks()) {
+    EXPECT_THAT(steps_of(graph), testing::Each("matmul_blocks"));
+  }
+}
+
+TEST(BlockProducts, AreExactForEveryTypeOnRowsThatFitBytes) {
+  Random random(1);
+  for (const ElementType& type : ggml::all_types()) {
+    if (!type.known_layout) continue;
+    SCOPED_TRACE(type.name);
+    // Every height of tile, on each instruction set.
+    for (const int64_t rows : {7, 11})
+      expect_like_decoded(random, {rows, 512}, {random.between(17, 70), 512}, {type.name});
+  }
+}
+
+TEST(BlockProducts, TakeBatchesAndPairs) {
+  Random random(2);
+  expect_like_decoded(random, {2, 3, 5, 96}, {3, 65, 96}, {"q5_1"});
+  expect_like_decoded(random, {200, 256}, {130, 256}, {"q4_K", "q4_K"});
+  expect_like_decoded(random, {3, 256}, {40, 256}, {"q4_K", "q6_K"});
+}
+
+TEST(BlockProducts, RoundRowsClosely) {
+  Random random(3);
+  const ElementType& type = ElementType::named("q8_0");
+  const std::array weights = {std::pair(&type, random_blocks(random, type, {64, 256}))};
+  const Graph graph = products({4, 256}, weights, as_blocks);
+  const Tensors inputs = random_inputs(graph);
+  inputs[0].data<float>()[2 * 256 + 77] = NAN;
+  inputs[0].data<float>()[3 * 256 + 5] = INFINITY;
+  const std::vector<double> exact = elements_of<double>(run_reference(graph, inputs)[0]);
+  const std::vector<double> rounded = elements_of<double>(run(graph, inputs)[0]);
+  double error = 0;
+  double size = 0;
+  for (int i = 0; i < 2 * 64; ++i) {
+    error += std::pow(rounded[i] - exact[i], 2);
+    size += std::pow(exact[i], 2);
+    EXPECT_FALSE(std::isfinite(rounded[2 * 64 + i]));
+  }
+  EXPECT_LT(std::sqrt(error / size), 0.006);  // Of uniform elements, rounding takes 1 / 254.
+}
+
+TEST(BlockProducts, RefuseBytesThatAreNotTheirBlocks) {
+  const auto parsing = [](std::string_view type, std::string_view format) {
+    return [=] {
+      parse(text("%x = input(name=x, type={}); %y = blocks(%x, format={})", type, format));
+    };
+  };
+  EXPECT_THAT(parsing("u8[2, 3, 17]", "q4_0"), fails_with("another size"));
+  EXPECT_THAT(parsing("f32[2, 3, 18]", "q4_0"), fails_with("blocks of bytes"));
+  EXPECT_THAT(parsing("u8[2, 3, 50]", "iq1_s"), fails_with("no decoding of iq1_s"));
+  EXPECT_THAT(parsing("u8[2, 3, 18]", "q9"), fails_with("no type"));
+}
+
+}  // namespace
+}  // namespace pippin::test
