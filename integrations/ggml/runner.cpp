@@ -11,10 +11,10 @@
 namespace pippin::ggml {
 namespace {
 
-/// Each compiled graph keeps an arena. There is room for several shapes of a whole model, or for
-/// the parts of one that ggml's own ops cut up.
-constexpr size_t kMaxCompiled = 256;
-constexpr size_t kMaxNodes = 4096;
+/// Each compiled graph keeps an arena, so there is room for only so many shapes of one model, or of
+/// one of the parts that ggml's own ops cut it into.
+constexpr int kMaxShapes = 8;
+constexpr int kMaxWithoutWeights = 256;
 constexpr size_t kMaxVerdicts = 1 << 14;
 
 bool translates(const Mirror& mirror) {
@@ -58,7 +58,8 @@ Runner::Compiled Runner::compile(const Mirror& mirror) const {
   for (const auto& [tensor, shape] : translation.outputs)
     compiled.outputs.push_back({places.at(tensor), shape});
   compiled.threads = threads_;
-  compiled.node_count = mirror.nodes().size();
+  const auto weights = std::ranges::find_if(mirror.tensors(), &Tensor::weights);
+  if (weights != mirror.tensors().end()) compiled.first_weights = weights->data;
   const Settings settings({.devices = "cpu", .threads = threads_});
   compiled.executable = std::make_unique<Executable>(
       "", ImportedModel{std::move(translation.graph)}, settings.targets, settings.compile);
@@ -105,15 +106,10 @@ void Runner::run(const ggml_cgraph& graph) {
 }
 
 void Runner::trim() {
-  size_t count = 0;
-  size_t nodes = 0;
-  for (auto each = recent_.begin(); each != recent_.end(); ++each) {
-    if (++count > kMaxCompiled || nodes > kMaxNodes) {
-      recent_.erase(each, recent_.end());
-      return;
-    }
-    nodes += each->node_count;
-  }
+  const void* part = recent_.front().first_weights;
+  int room = part ? kMaxShapes : kMaxWithoutWeights;
+  recent_.remove_if(
+      [&](const Compiled& each) { return each.first_weights == part && room-- <= 0; });
 }
 
 }  // namespace pippin::ggml

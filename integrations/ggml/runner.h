@@ -30,7 +30,7 @@ class Runner {
     std::vector<Slot> inputs{};
     std::vector<Slot> outputs{};
     int threads = 0;
-    size_t node_count = 0;
+    const void* first_weights = nullptr;  ///< They tell one part of a model from another.
     std::unique_ptr<const Executable> executable{};
 
     /// The graph that it last ran for, and that one's memory. ggml gives a graph a new number
@@ -45,7 +45,7 @@ class Runner {
   /// Puts what is compiled for it at the front, pointed at its memory.
   void prepare(const Mirror& mirror);
   Compiled compile(const Mirror& mirror) const;
-  /// Drops the graphs that were used longest ago, if there are too many.
+  /// Drops the oldest of the latest graph's kind, if there are too many.
   void trim();
 
   int threads_ = 0;
