@@ -3,7 +3,9 @@
 #include "ops/append.h"
 #include "ops/blocks.h"
 #include "ops/control.h"
+#include "ops/delta_rule.h"
 #include "ops/dequantize.h"
+#include "ops/experts.h"
 #include "ops/fft.h"
 #include "ops/gradient.h"
 #include "ops/indexing.h"
@@ -32,7 +34,7 @@ std::span<const Op> all_ops() {
         Recurrent{},   Dequantize{},    Extract{},     Overwrite{},    Measure{},  If{},
         While{},       Result{},        Fft{},         Moments{},      Resample{}, Append{},
         Reinterpret{}, IntegerMatMul{}, IntegerConv{}, StopGradient{}, ToPeaks{},  WeightGradient{},
-        Blocks{},
+        Blocks{},      ExpertMatMul{},  DeltaRule{},
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;

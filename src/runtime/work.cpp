@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/delta_rule.h"
 #include "ops/dequantize.h"
+#include "ops/experts.h"
 #include "ops/fft.h"
 #include "ops/indexing.h"
 #include "ops/integer_products.h"
@@ -30,13 +32,19 @@ bool reuses_windows(Value node) {
 
 Work arithmetic_of(Value node, const TypicalSizes& sizes) {
   const double results = sizes.elements(node);
-  if (node.as<MatMul>() || node.as<IntegerMatMul>())
+  if (node.as<MatMul>() || node.as<IntegerMatMul>() || node.as<ExpertMatMul>())
     return {Unit::matmul, 2 * results * sizes.of(node.operand(0).dim(-1))};
   if (const auto* op = node.as<Recurrent>()) {
     const Value x = node.operand(0);
     return {.unit = Unit::matmul,
             .operations = 2 * sizes.elements(x) * sizes.of(node.dim(-1)),
             .steps = sizes.of(x.dim(0)) * (op->cell == Cell::gru ? 2 : 1)};
+  }
+  if (node.as<DeltaRule>()) {
+    const Value keys = node.operand(DeltaRule::k);
+    const double rows = sizes.of(node.operand(DeltaRule::v).dim(-1));
+    return {.operations = DeltaRule::kFlops * rows * sizes.elements(keys),
+            .line_length = sizes.of(keys.dim(1) * keys.dim(-1))};
   }
   if (node.as<Scatter>()) return {.line_length = sizes.elements(node.operand(1))};
   if (const auto* op = node.as<CumSum>()) {

@@ -149,6 +149,11 @@ const Case kCases[] = {
      input("q", "f32[$b, $m, $k]") + input("k", "f32[$b, $n, $k]") + input("v", "f32[$n, $k]") +
          input("bias", "f32[$m, $n]") + "%y = attention(%q, %k, %v, %bias, scale=0.3)",
      kMatrices, kSum},
+    {"experts",
+     input("x", "f32[$m, 1, $k]") + weights("w", "f32[$e, $k, $n]") +
+         weights("i", "i32[$m, $b]", "low=0, high=9") + "%y = expert_matmul(%x, %w, %i)",
+     {{'b', 1, 3}, {'e', 10, 30}, {'m', 1, 20}, {'k', 3, 20}, {'n', 10, 140}},
+     kSum},
     {"pool_int8",
      input("x", "i8[$n, $c, $h, $w]") + "%y = pool(%x, kind=max, window=[$k, 3], " + kWindow + ")",
      kSliding},
@@ -199,6 +204,14 @@ const Case kCases[] = {
          input("state", "f32[2, $m, $k]") +
          "%y = recurrent(%x, %w, %state, cell=lstm, places=[0, 1, 2, 3])",
      kMatrices, kSum},
+    {"delta_rule",
+     input("q", "f32[2, $m, $b, $k]") + weights("k", "f32[2, $m, $b, $k]", "low=-0.1, high=0.1") +
+         weights("decay", "f32[2, $m, $b, $k]", "low=0.8, high=1") +
+         input("v", "f32[2, $m, $b, $n]") + weights("beta", "f32[2, $m, $b]", "low=0, high=1") +
+         input("state", "f32[2, $b, $n, $k]") +
+         "%y = delta_rule(%q, %k, %decay, %v, %beta, %state, kept=$b)",
+     {{'b', 1, 3}, {'m', 2, 6}, {'k', 1, 90}, {'n', 1, 70}},
+     kSum},
     {"dequantize",
      weights("codes", "i8[$m, $n]", "low=-128, high=127") + weights("scale", "f32[$m, 1]") +
          "%y = dequantize(%codes, %scale, shape=[$m, $n], scale=true)",

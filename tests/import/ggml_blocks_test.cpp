@@ -4,6 +4,7 @@
 
 #include "devices/cpu/kernel_set.h"
 #include "import/ggml/blocks.h"
+#include "ops/experts.h"
 #include "ops/ops.h"
 #include "support/opencl.h"
 
@@ -66,6 +67,11 @@ Graph products(const Extents& rows, std::span<const std::pair<const ElementType*
   return graph;
 }
 
+double peak_of(const Tensor& tensor) {
+  const std::vector<double> values = elements_of<double>(tensor);
+  return std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
+}
+
 void expect_like_decoded(Random& random, const Extents& rows, const Extents& shape,
                          const std::vector<std::string_view>& types) {
   const WithoutGpus only_the_cpu;
@@ -76,10 +82,8 @@ void expect_like_decoded(Random& random, const Extents& rows, const Extents& sha
   }
   const Tensors inputs = {rows_of_bytes(random, rows)};
   const Tensors expected = run(products(rows, weights, ggml::decode), inputs);
-  const std::vector<double> values = elements_of<double>(expected[0]);
-  const double peak = std::abs(std::ranges::max(values, {}, [](double x) { return std::abs(x); }));
   const Graph graph = products(rows, weights, as_blocks);
-  expect_on_cpu(graph, inputs, expected, {1e-5 * peak});
+  expect_on_cpu(graph, inputs, expected, {1e-5 * peak_of(expected[0])});
   if (cpu::best_kernels().blocks()) {
     EXPECT_THAT(steps_of(graph), testing::Each("matmul_blocks"));
   }
@@ -101,6 +105,27 @@ TEST(BlockProducts, TakeBatchesAndPairs) {
   expect_like_decoded(random, {2, 3, 5, 96}, {3, 65, 96}, {"q5_1"});
   expect_like_decoded(random, {200, 256}, {130, 256}, {"q4_K", "q4_K"});
   expect_like_decoded(random, {3, 256}, {40, 256}, {"q4_K", "q6_K"});
+}
+
+TEST(BlockProducts, TakeExperts) {
+  const WithoutGpus only_the_cpu;
+  Random random(4);
+  const ElementType& type = ElementType::named("q4_K");
+  const Literal blocks = Literal::of(random_blocks(random, type, {4, 70, 256}));
+  const auto mixture = [&](Decoder decoder) {
+    Graph graph;
+    const Value x = graph.input("x", {DType::f32, {9, 256}});
+    const Value ids =
+        graph.constant(tensor_of(DType::i32, {9}, std::vector{3, 0, 3, 3, 2, 3, 3, 3, 3}));
+    graph.output("y", expert_matmul(x, transpose(decoder(type, graph.constant(blocks))), ids));
+    return graph;
+  };
+  const Tensors inputs = {rows_of_bytes(random, {9, 256})};
+  const Tensors expected = run(mixture(ggml::decode), inputs);
+  expect_on_cpu(mixture(as_blocks), inputs, expected, {1e-5 * peak_of(expected[0])});
+  if (cpu::best_kernels().blocks()) {
+    EXPECT_THAT(steps_of(mixture(as_blocks)), testing::ElementsAre("experts"));
+  }
 }
 
 TEST(BlockProducts, RoundRowsClosely) {

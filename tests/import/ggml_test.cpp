@@ -1,11 +1,15 @@
-// What the cases of `pippin ops` don't reach: memory that nodes share, and awkward blocks.
+// What the cases of `pippin ops` don't reach: memory that nodes share, awkward blocks, experts that
+// are unevenly used, and numbers of tokens that vary.
 
 #include "import/ggml/blocks.h"
 #include "import/ggml/translation.h"
 #include "import/ggml/weights.h"
+#include "ops/experts.h"
 #include "ops/ops.h"
+#include "passes/passes.h"
 #include "runtime/session.h"
 #include "support/models.h"
+#include "support/opencl.h"
 #include "tools/ops/case_graph.h"
 
 namespace pippin::test {
@@ -156,6 +160,94 @@ TEST(GgmlBlocks, QuantisingKeepsZerosAndSurvivesWhatIsNotFinite) {
     const Tensor y = run(graph, {floats({6, 128}, values)})[0];
     EXPECT_THAT(elements_of<double>(y), testing::Each(testing::DoubleNear(0, 1e-30))) << name;
   }
+}
+
+Graph five_experts() {
+  return parse(
+      "%x = input(name=x, type=f32[n, 3]); %w = input(name=w, type=f32[5, 3, 70]); %i = "
+      "input(name=i, type=i64[n]);"
+      "%y = expert_matmul(%x, %w, %i); output y = %y");
+}
+
+Tensors with_ids(const Graph& graph, const std::vector<int>& ids) {
+  Tensors inputs = random_inputs(graph, {{"n", std::ssize(ids)}});
+  inputs[2] = tensor_of(DType::i64, {std::ssize(ids)}, ids);
+  return inputs;
+}
+
+TEST(Experts, TakeAnyShareOfAnyNumberOfRows) {
+  const WithoutGpus to_be_quick(!is_thorough());
+  const Graph graph = five_experts();
+  const Graph by_row = parse(
+      "%x = input(name=x, type=f32[n, 3]); %w = input(name=w, type=f32[5, 3, 70]); %i = "
+      "input(name=i, type=i64[n]);"
+      "%m = gather(%w, %i, axis=0); %r = reshape(%x, shape=[n, 1, 3]); %p = matmul(%r, %m);"
+      "%y = reshape(%p, shape=[n, 70]); output y = %y");
+  std::vector<int> lopsided(41, 3);
+  std::iota(lopsided.begin() + 9, lopsided.begin() + 14, 0);
+  for (const std::vector<int>& ids : {{}, {4}, {2, 2, 2}, {4, 3, 2, 1, 0, 4}, lopsided}) {
+    const Tensors inputs = with_ids(graph, ids);
+    const Tensors expected = run_reference(by_row, inputs);
+    EXPECT_TRUE(agree(run_reference(graph, inputs), expected));
+    expect_on_cpu(graph, inputs, expected, {3e-5});
+  }
+}
+
+TEST(Experts, AnIdOutOfRangeIsAnError) {
+  const WithoutGpus to_be_quick(!is_thorough());
+  const Graph graph = five_experts();
+  std::vector<const Device*> devices = {&cpu_device(), &reference_device()};
+  for (const Device* device : gpu_devices()) devices.push_back(device);
+  for (const Device* device : devices) {
+    for (const int id : {-1, 5}) {
+      EXPECT_THAT([&] { run(graph, with_ids(graph, {0, id}), *device); },
+                  fails_with(text("the index {} is out of range for an axis of size 5", id)));
+    }
+  }
+}
+
+TEST(Experts, OnlyThoseInUseAreExpanded) {
+  constexpr int64_t kDepth = 256;
+  constexpr int64_t kColumns = 24;
+  std::vector<std::byte> bytes(16 * kDepth * kColumns * 2);
+  const auto largest_floats = [](const Graph& graph) {
+    int64_t largest = 0;
+    for (const Value node : graph.nodes()) {
+      if (node.dtype() == DType::f32 && !node.as<Constant>())
+        largest = std::max(largest, element_count(node.shape()).value());
+    }
+    return largest;
+  };
+  for (const char* name : {"f16", "q4_K", "mxfp4"}) {
+    for (const bool is_held : {false, true}) {
+      SCOPED_TRACE(text("{}, {}", name, is_held ? "held" : "fed"));
+      ggml::Weights weights;
+      CaseGraph nodes;
+      nodes.op = "MUL_MAT_ID";
+      const Ref experts = nodes.leaf(ElementType::named(name), {kDepth, kColumns, 16, 1});
+      nodes.tensors.back().data = bytes.data();
+      nodes.tensors.back().weights = is_held ? &weights : nullptr;
+      nodes.node(f32(), {kColumns, 2, 1, 1},
+                 {experts, nodes.leaf(f32(), {kDepth, 1, 1, 1}),
+                  nodes.leaf(ElementType::named("i32"), {2, 1, 1, 1})});
+      const auto graph = [&] { return simplify(ggml::translate(nodes.nodes).graph); };
+      const Graph decomposed = expand(graph(), [](Value) { return false; });
+      EXPECT_EQ(largest_floats(decomposed), 2 * kDepth * kColumns);
+      if (!is_held) continue;
+      EXPECT_THAT(compile(graph())->program().last_stage().compiled->kernels(),
+                  ElementsAre(testing::Field(&KernelInfo::name, "experts")));
+    }
+  }
+}
+
+TEST(DeltaRule, IsOneStepForAnyNumberOfTokens) {
+  const Graph graph = parse(
+      "%k = input(name=k, type=f32[2, n, 3, 5]); %v = input(name=v, type=f32[2, n, 3, 4]);"
+      "%beta = input(name=beta, type=f32[2, n, 3]); %state = input(name=state, type=f32[2, 3, 4, "
+      "5]);"
+      "%y = delta_rule(%k, %k, %k, %v, %beta, %state); output y = %y");
+  for (const int64_t tokens : {0, 1, 2}) expect_like_reference(graph, {1e-4}, {{"n", tokens}});
+  EXPECT_THAT(steps_of(graph, {{"n", 300}}), ElementsAre("delta_rule"));
 }
 
 }  // namespace

@@ -126,12 +126,17 @@ def elementwise(op, p, x, other=None):
     if op in ("NORM", "RMS_NORM"):
         x = x - x.mean(-1, keepdims=True) if op == "NORM" else x
         return x / np.sqrt((x * x).mean(-1, keepdims=True) + p["eps"])
+    if op == "L2_NORM":
+        return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), p.get("eps", 1e-12))
     return {
         "CLAMP": lambda: np.clip(x, p["min"], p["max"]),
         "CONT": lambda: x,
         "DUP": lambda: x,
+        "FILL": lambda: np.full_like(x, p["c"]),
         "LEAKY_RELU": lambda: np.where(x > 0, x, x * p["negative_slope"]),
+        "REPEAT": lambda: np.tile(x, p["nr"][::-1]),
         "SCALE": lambda: x * p["scale"] + p["bias"],
+        "SUM_ROWS": lambda: x.sum(-1, keepdims=True),
     }[op]()
 
 
@@ -226,6 +231,22 @@ def set_rows(whole, rows, lists):
     return whole
 
 
+def gated_delta_net(p, q, k, v, log_decay, beta, state):
+    """With a state that maps keys to values, S = (I - β k kᵀ) diag(decay) S + β k vᵀ."""
+    q, k = (np.tile(each, (1, 1, p["v_repeat"], 1)) for each in (q, k))
+    size, count = p["head_size"], p.get("K", 1)
+    states, outputs = [state.swapaxes(2, 3)], np.empty_like(v)
+    for t in range(p["n_seq_tokens"]):
+        key = k[:, t, :, :, None]
+        written = beta[:, t, :, :, None] * key
+        decayed = np.exp(log_decay[:, t, :, :, None]) * states[0]
+        erased = (np.eye(size) - written * key.swapaxes(2, 3)) @ decayed
+        states.insert(0, erased + written * v[:, t, :, None])
+        outputs[:, t] = np.einsum("shk,shkv->shv", q[:, t], states[0]) / np.sqrt(size)
+    kept = np.swapaxes((states + [0 * state] * count)[:count], 3, 4)
+    return np.append(outputs, kept).reshape(1, 1, -1, v.shape[2] * size)
+
+
 def evaluate(op, p, src):
     """A case's result and its type, given the stored form of each source."""
     if op == "GET_ROWS":
@@ -246,6 +267,21 @@ def evaluate(op, p, src):
         a = decode(src[0], p["type_a"]).repeat(p["nr"][1], 0).repeat(p["nr"][0], 1)
         b = decode(src[1], p["type_b"])
         return b @ a.swapaxes(2, 3) * p["o"] if op == "MUL_MAT" else b.swapaxes(2, 3) @ a, "f32"
+    if op == "MUL_MAT_ID":
+        matrices = decode(src[0], p["type_a"])[0, src[2][0, 0]]
+        return (matrices @ decode(src[1], p["type_b"])[..., None])[..., 0], "f32"
+    if op == "ADD_ID":
+        return src[0] + src[1][0, 0, src[2][0, 0]], "f32"
+    if op in ("ARGSORT", "TOP_K"):
+        keys = -src[0] if p.get("order", 1) else src[0]
+        return keys.argsort(kind="stable")[..., : p.get("k")], "i32"
+    if op == "GATED_DELTA_NET":
+        return gated_delta_net(p, *(decode(each, "f32") for each in src)), "f32"
+    if op == "SSM_CONV":
+        taps = np.lib.stride_tricks.sliding_window_view(src[0], p["ne_b"][0], -1)
+        return np.einsum("bsctw,cw->bstc", taps, src[1][0, 0]), "f32"
+    if op == "CONCAT":
+        return np.concatenate([decode(each, p["type"]) for each in src], 3 - p["dim"]), p["type"]
     if op.startswith("CONV"):
         kernel, x = decode(src[0], p["type_kernel"]), decode(src[1], "f32")
         if op == "CONV_3D":

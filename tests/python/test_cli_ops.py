@@ -28,7 +28,7 @@ CASES = [
     ("GET_ROWS", "type=q5_K,n=256,m=3,r=2,be1=1,be2=1,v=0"),
     ("WARP_DRIVE", "factor=9"),
 ]
-SUMS = "MUL_MAT|OUT_PROD|CONV|ROPE|GET_ROWS_BACK"
+SUMS = "MUL_MAT|OUT_PROD|CONV|ROPE|GET_ROWS_BACK|GATED_DELTA_NET|SSM_CONV|SUM_ROWS"
 STATUSES = ["supported", "supported", "unsupported", "supported", "unsupported"]
 
 
@@ -180,6 +180,10 @@ def test_a_table_reads_the_same_after_a_spreadsheet(cli, saved, form):
         ("SET_ROWS", "type=f32,type_idx=i32,ne=[4,2,1,1],nr23=[1,1],r=3,v=0", "different rows"),
         ("POOL_1D", "pool_type=max,type_input=f32,ne_input=[4,1,1,1],k0=2,s0=0,p0=0", "for s0"),
         ("POOL_1D", "pool_type=max,type_input=f32,ne_input=[4,1,1,1],k0=5,s0=1,p0=0", "larger"),
+        ("MUL_MAT_ID", "type_a=f32,type_b=f32,n_mats=2,n_used=3,b=0,m=1,n=1,k=1", "3 different"),
+        ("TOP_K", "type=f32,ne=[3,1,1,1],k=4,ties=0", "a row has only 3"),
+        ("SSM_CONV", "type=f32,ne_a=[4,3,1,1],ne_b=[4,2,1,1]", "one window for each channel"),
+        ("CONCAT", "type=f32,ne_a=[1,1,1,1],ne_b_d=1,dim=4,v=0", "3 at most"),
     ],
 )
 def test_an_unreadable_case_is_reported_with_its_line(cli, saved, op, parameters, problem):

@@ -2,6 +2,7 @@
 
 #include "devices/cpu/block_args.h"
 #include "ops/blocks.h"
+#include "ops/experts.h"
 #include "ops/matmul.h"
 #include "ops/viewed_constant.h"
 
@@ -137,7 +138,7 @@ void pack_strip(const BlockView& view, const Packing& packing, int64_t matrix, i
 }  // namespace
 
 std::optional<BlockView> BlockView::of(const KernelSet& kernels, Value product) {
-  if (!product.as<MatMul>()) return std::nullopt;
+  if (!product.as<MatMul>() && !product.as<ExpertMatMul>()) return std::nullopt;
   const auto [source, layout] = fixed_view_of(product.operand(1));
   const auto* blocks = source.as<Blocks>();
   if (!blocks || !kernels.blocks()) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "devices/cpu/depthwise.h"
+#include "ops/experts.h"
 #include "ops/ops.h"
 
 namespace pippin::cpu {
@@ -159,8 +160,8 @@ std::optional<CompressedView> view_for(Value node) {
     const auto traced = trace(node.operand(0));
     if (traced && element_count(trailing(traced->layout.shape, gather->axis + 1)) >= kMaxLanes)
       return with_rows(*traced, 0, gather->axis + 1);
-  } else if ((node.as<MatMul>() || node.as<Conv>()) && node.dtype() == DType::f32 &&
-             !is_depthwise(node)) {
+  } else if ((node.as<MatMul>() || node.as<ExpertMatMul>() || node.as<Conv>()) &&
+             node.dtype() == DType::f32 && !is_depthwise(node)) {
     if (const auto traced = trace(node.operand(1))) return as_weights(node, *traced);
   }
   return std::nullopt;

@@ -9,6 +9,7 @@
 #include "devices/cpu/winograd_gradient.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/experts.h"
 #include "ops/fft.h"
 #include "ops/integer_products.h"
 #include "ops/ops.h"
@@ -39,7 +40,8 @@ class CpuDevice final : public Device {
     if (is_byte_pool(node) || is_winograd_gradient(node) || is_depthwise_gradient(node))
       return true;
     const bool has_kernel = node.as<Attention>() || node.as<Pool>() || node.as<Resample>() ||
-                            node.as<Fft>() || node.as<ToPeaks>() || is_group_norm(node);
+                            node.as<Fft>() || node.as<ToPeaks>() || node.as<ExpertMatMul>() ||
+                            is_group_norm(node);
     return (has_kernel && node.dtype() == DType::f32) || node.as<Append>() ||
            !node->op.is_composite();
   }

@@ -7,8 +7,10 @@
 #include "devices/cpu/byte_pool.h"
 #include "devices/cpu/columns.h"
 #include "devices/cpu/compressed_view.h"
+#include "devices/cpu/delta_rule.h"
 #include "devices/cpu/depthwise.h"
 #include "devices/cpu/depthwise_gradient.h"
+#include "devices/cpu/experts.h"
 #include "devices/cpu/matvec.h"
 #include "devices/cpu/planar.h"
 #include "devices/cpu/sparse.h"
@@ -17,6 +19,8 @@
 #include "devices/cpu/winograd_gradient.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/delta_rule.h"
+#include "ops/experts.h"
 #include "ops/fft.h"
 #include "ops/indexing.h"
 #include "ops/integer_products.h"
@@ -38,6 +42,7 @@ bool is_product(Value node) {
 }
 
 bool is_recurrence(Value node) { return node.as<Recurrent>() && node.dtype() == DType::f32; }
+bool is_delta_rule(Value node) { return node.as<DeltaRule>() && node.dtype() == DType::f32; }
 
 /// Two matmuls of one input, such as a gated feed-forward pair, can share an epilogue. They share
 /// their rows too, which compressed weights need in f32, and each type of block in its own form.
@@ -60,7 +65,8 @@ bool is_packed_ahead(const KernelSet& kernels, Value node, size_t operand) {
   if (reads_compressed(node, operand) || (operand == 1 && BlockView::of(kernels, node)))
     return true;
   if (is_integer_product(node)) return operand % 2 == 1 && has_constant_codes(node);
-  return operand == 1 && (is_product(node) || is_recurrence(node)) && constant_weights(node);
+  const bool has_weights = is_product(node) || is_recurrence(node) || node.as<ExpertMatMul>();
+  return operand == 1 && has_weights && constant_weights(node);
 }
 
 template <class Op>
@@ -111,6 +117,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
      either<bind_columns, bind_program>, plan_strips, as("columns")},
     {"elementwise", [](const Machine&, const Fusion& f) { return !f.alone; }, bind_program},
     {"attention", alone<is_a<Attention>>, bind_attention},
+    {"experts", alone<is_a<ExpertMatMul>>, bind_experts, plan_product},
     {"pool_int8", alone<is_byte_pool>, bind_byte_pool},
     {"pool", alone<is_a<Pool>>, either<bind_planar_pool, bind_blocked_pool, bind_pool>, plan_strips,
      as("planar", "blocked")},
@@ -129,6 +136,7 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"suppress", alone<is_a<Suppress>>, bind_suppress},
     {"uniform", alone<is_a<Uniform>>, bind_uniform},
     {"recurrent", alone<is_recurrence>, bind_recurrent},
+    {"delta_rule", alone<is_delta_rule>, bind_delta_rule},
     {"dequantize", alone<is_expansion>, bind_dequantize},
     {"overwrite", alone<is_a<Overwrite>>,
      [](const Binding& b) { b.binder.overwrite(b.fusion.alone); }},

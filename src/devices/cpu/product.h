@@ -58,6 +58,8 @@ class Product {
   /// `shift` is added to each row's address, and `matrix` chooses among the weights.
   void run(const Frame& frame, std::byte* scratch, const Task& task, int64_t matrix,
            int64_t shift) const;
+  /// If the fusion stores nothing: the last task's results, with rows `kStripColumns` apart.
+  const float* sums(std::byte* scratch) const { return sums_.in(scratch); }
 
  private:
   struct Weights {

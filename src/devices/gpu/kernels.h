@@ -26,6 +26,7 @@ Bind lower_scatter(const Fusion& fusion, Unit& unit);
 Bind lower_argsort(const Fusion& fusion, Unit& unit);
 Bind lower_cumsum(const Fusion& fusion, Unit& unit);
 Bind lower_recurrent(const Fusion& fusion, Unit& unit);
+Bind lower_delta_rule(const Fusion& fusion, Unit& unit);
 Bind lower_suppress(const Fusion& fusion, Unit& unit);
 Bind lower_iota(const Fusion& fusion, Unit& unit);
 Bind lower_uniform(const Fusion& fusion, Unit& unit);

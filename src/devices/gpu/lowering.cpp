@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/delta_rule.h"
 #include "ops/dequantize.h"
 #include "ops/indexing.h"
 #include "ops/ops.h"
@@ -53,6 +54,7 @@ Kernel kernel_for(Value node) {
   if (node.as<ArgSort>()) return {"argsort", lower_argsort};
   if (node.as<CumSum>()) return {"cumsum", lower_cumsum};
   if (node.as<Recurrent>()) return {"recurrent", lower_recurrent};
+  if (node.as<DeltaRule>()) return {"delta_rule", lower_delta_rule};
   if (node.as<Suppress>()) return {"suppress", lower_suppress};
   if (node.as<Uniform>()) return {"uniform", lower_uniform};
   if (node.as<Iota>()) return {"fill", lower_iota};

@@ -4,6 +4,7 @@
 #include "import/ggml/blocks.h"
 #include "import/ggml/op_reader.h"
 #include "ops/indexing.h"
+#include "ops/movement.h"
 #include "ops/sources.h"
 #include "ops/views.h"
 
@@ -21,6 +22,21 @@ Value copy(const OpReader& op) {
   const Tensor& node = op.node;
   if (op.source(0).type == node.type) return reshape(op.stored(0), shape_of(node.layout().shape));
   return reshape(op.input(0), shape_of(node.shape()));
+}
+
+Value join(const OpReader& op) { return concat({op.stored(0), op.stored(1)}, 3 - op.integer(0)); }
+
+Value repeat(const OpReader& op) {
+  const Value x = op.stored(0);
+  const Extents shape = op.node.layout().shape;
+  std::vector<Dim> repeats;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    repeats.push_back(floor_div(shape[axis], x.dim(axis)));
+  return importer::tile(x, repeats);
+}
+
+Value fill(const OpReader& op) {
+  return broadcast_to(scalar(op.graph, DType::f32, op.real(0)), shape_of(op.node.shape()));
 }
 
 /// Each matrix of `x` has its own list of rows, in `rows` [1, ·, ·, count].
@@ -59,11 +75,14 @@ Value set_rows(const OpReader& op) {
 
 void add_movement_ops(OpTable& table) {
   table.insert({
+      {"CONCAT", join},
       {"CONT", copy},
       {"CPY", copy},
       {"DUP", copy},
+      {"FILL", fill},
       {"GET_ROWS", get_rows},
       {"GET_ROWS_BACK", get_rows_back},
+      {"REPEAT", repeat},
       {"SET_ROWS", set_rows},
   });
 }

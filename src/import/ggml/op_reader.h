@@ -43,7 +43,9 @@ using OpTable = std::map<std::string_view, std::function<Value(const OpReader&)>
 
 void add_attention_ops(OpTable& table);
 void add_elementwise_ops(OpTable& table);
+void add_expert_ops(OpTable& table);
 void add_layer_ops(OpTable& table);
 void add_movement_ops(OpTable& table);
+void add_recurrent_ops(OpTable& table);
 
 }  // namespace pippin::ggml

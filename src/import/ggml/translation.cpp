@@ -12,8 +12,10 @@ const OpTable& op_table() {
     OpTable all;
     add_attention_ops(all);
     add_elementwise_ops(all);
+    add_expert_ops(all);
     add_layer_ops(all);
     add_movement_ops(all);
+    add_recurrent_ops(all);
     return all;
   }();
   return table;

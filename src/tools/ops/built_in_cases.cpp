@@ -66,6 +66,12 @@ void add_movement(CaseList& list) {
   list.add({"CONT"},
            {"type=f32,ne=[19,37,2,2],use_view_slice=0", "type=bf16,ne=[7,3,2,2],use_view_slice=1"});
   list.add({"DUP"}, {"type=i32,ne=[7,5,3,2]", "type=i16,ne=[7,5,3,2],permute=[1,2,0,3]"});
+  list.add({"CONCAT"}, {"type=f32,ne_a=[3,5,2,2],ne_b_d=19,dim=0,v=9",
+                        "type=f16,ne_a=[7,3,2,2],ne_b_d=4,dim=2,v=6",
+                        "type=q4_0,ne_a=[64,3,2,1],ne_b_d=32,dim=0,v=3"});
+  list.add({"REPEAT"},
+           {"type=f32,ne=[7,1,3,2],nr=[2,3,1,2]", "type=i16,ne=[1,5,3,1],nr=[4,1,2,1]"});
+  list.add({"FILL"}, {"type=f32,ne=[37,3,2,2],c=-2.5"});
   list.add_each_type("CPY",
                      "type_src={},type_dst=f32,ne_src=[256,3,2,2],permute_src=[0,2,1,3],"
                      "permute_dst=[0,0,0,0],_src_transpose=0");
@@ -149,6 +155,32 @@ void add_attention(CaseList& list) {
   }
 }
 
+void add_experts(CaseList& list) {
+  list.add_each_type("MUL_MAT_ID", "type_a={},type_b=f32,n_mats=4,n_used=2,b=1,m=20,n=9,k=256");
+  list.add({"MUL_MAT_ID"}, {"type_a=q4_K,type_b=f32,n_mats=7,n_used=2,b=0,m=70,n=1,k=256",
+                            "type_a=iq4_nl,type_b=f32,n_mats=9,n_used=2,b=0,m=5,n=4,k=64",
+                            "type_a=f16,type_b=f16,n_mats=16,n_used=3,b=1,m=130,n=2,k=21",
+                            "type_a=f32,type_b=f32,n_mats=2,n_used=2,b=0,m=9,n=600,k=5"});
+  list.add({"ADD_ID"}, {"type_a=f32,type_b=f32,n_embd=37,n_experts=5,n_experts_used=2,n_token=3"});
+  list.add({"ARGSORT"}, {"type=f32,ne=[37,3,2,2],order=0", "type=f32,ne=[60,3,1,1],order=1"});
+  list.add({"TOP_K"}, {"type=f32,ne=[67,3,2,2],k=4,ties=0", "type=f32,ne=[37,3,1,1],k=9,ties=1"});
+  list.add({"SUM_ROWS"}, {"type=f32,ne=[67,3,2,2],permute=0,slice=0",
+                          "type=f32,ne=[11,5,6,3],permute=1,slice=1"});
+}
+
+void add_delta_nets(CaseList& list) {
+  for (const std::string_view rest :
+       {"head_size=72,n_seq_tokens=1,n_seqs=1,v_repeat=1,permuted=0,kda=0",
+        "head_size=16,n_seq_tokens=9,n_seqs=2,v_repeat=3,permuted=1,kda=0,K=1",
+        "head_size=21,n_seq_tokens=5,n_seqs=2,v_repeat=2,permuted=0,kda=1,K=3",
+        "head_size=8,n_seq_tokens=2,n_seqs=3,v_repeat=1,permuted=1,kda=1,K=4"})
+    list.add({"GATED_DELTA_NET"}, {text("type=f32,head_count=2,{}", rest)});
+  list.add({"SSM_CONV"}, {"type=f32,ne_a=[4,37,1,1],ne_b=[4,37,1,1]",
+                          "type=f32,ne_a=[19,20,2,1],ne_b=[3,20,1,1]"});
+  list.add({"L2_NORM"}, {"type=f32,ne=[67,3,2,2]", "type=f32,ne=[40,6,4,2],eps=2.5,v=1",
+                         "type=f32,ne=[9,5,2,1],eps=0,v=0,noncontig_rows=1"});
+}
+
 }  // namespace
 
 std::vector<OpCase> built_in_cases() {
@@ -158,6 +190,8 @@ std::vector<OpCase> built_in_cases() {
   add_layers(list);
   add_convs(list);
   add_attention(list);
+  add_experts(list);
+  add_delta_nets(list);
   return list.cases;
 }
 

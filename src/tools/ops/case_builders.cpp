@@ -70,6 +70,12 @@ void norm(CaseGraph& graph, Parameters& given) {
   finish_elementwise(graph, given, x, {"eps"});
 }
 
+void l2_norm(CaseGraph& graph, Parameters& given) {
+  if (given.has("eps")) return norm(graph, given);
+  const Ref x = graph.leaf(given.type("type"), given.list("ne"));  // Older tables give no more.
+  graph.node(*x->type, x->ne, {x}, {param_of(1e-12F)});
+}
+
 void cpy(CaseGraph& graph, Parameters& given) {
   const auto permuted = [&](Ref x, std::string_view key) {
     const PerAxis axes = given.list(key, 4, 0);
@@ -100,6 +106,31 @@ void duplicate(CaseGraph& graph, Parameters& given) {
     x = graph.permute(x, given.list("permute", 4, 0));
   }
   graph.node(*x->type, x->ne, {x});
+  graph.agreement = Agreement::exact;
+}
+
+/// Two pairs of bits of `v` make each operand a corner of a larger tensor, in one of two ways.
+void concat(CaseGraph& graph, Parameters& given) {
+  const int64_t axis = given.integer("dim", 0);
+  check(axis < 4, "dim is {}, but may be 3 at most", axis);
+  const auto operand = [&](const PerAxis& ne, int64_t bits, const PerAxis& inner_factors) {
+    const PerAxis factors = (bits & 1) != 0   ? inner_factors
+                            : (bits & 4) != 0 ? outer({2, 4})
+                                              : outer({1, 1});
+    return graph.view(graph.leaf(given.type("type"), times(ne, factors)), ne);
+  };
+  PerAxis ne = given.list("ne_a");
+  const Ref a = operand(ne, given.integer("v", 0), {2, 4, 3, 1});
+  ne[axis] = given.integer("ne_b_d");
+  const Ref b = operand(ne, given.integer("v", 0) >> 1, {3, 2, 4, 1});
+  ne[axis] += a->ne[axis];
+  graph.node(*a->type, ne, {a, b}, {axis});
+  graph.agreement = Agreement::exact;
+}
+
+void repeat(CaseGraph& graph, Parameters& given) {
+  const Ref x = graph.leaf(given.type("type"), given.list("ne"));
+  graph.node(*x->type, times(x->ne, given.list("nr")), {x});
   graph.agreement = Agreement::exact;
 }
 
@@ -152,10 +183,14 @@ void set_rows(CaseGraph& graph, Parameters& given) {
 Builders make_builders() {
   Builders all = {
       {"CLAMP", unary({}, {"min", "max"})},
+      {"CONCAT", concat},
       {"CPY", cpy},
+      {"FILL", unary({}, {"c"})},
       {"GET_ROWS", get_rows},
       {"GET_ROWS_BACK", get_rows_back},
+      {"L2_NORM", l2_norm},
       {"LEAKY_RELU", unary(kWide, {"negative_slope"})},
+      {"REPEAT", repeat},
       {"SCALE", unary({}, {"scale", "bias"})},
       {"SET_ROWS", set_rows},
   };
@@ -172,6 +207,7 @@ Builders make_builders() {
   add(duplicate, {"CONT", "DUP"});
   add(norm, {"NORM", "RMS_NORM"});
   add_layers(all);
+  add_hybrids(all);
   return all;
 }
 

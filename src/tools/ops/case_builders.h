@@ -17,6 +17,8 @@ using Builders = std::map<std::string_view, Builder>;
 
 /// Products, attention and sliding windows.
 void add_layers(Builders& all);
+/// Mixtures of experts and gated delta nets.
+void add_hybrids(Builders& all);
 
 inline const ElementType& f32() { return ElementType::named("f32"); }
 inline const ElementType& i32() { return ElementType::named("i32"); }
