@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -29,6 +29,21 @@ class Options:
         /,
     ) -> None: ...
 
+class Tiling:
+    def __init__(
+        self,
+        axes: list[int],
+        tile: list[int],
+        overlap: int | None,
+        blend: int | None,
+        batch: int | None,
+        /,
+    ) -> None: ...
+
+class ProgressBar:
+    def __init__(self, units: str, /) -> None: ...
+    def update(self, done: float, total: int, /) -> str: ...
+
 class Model:
     def inputs(self) -> list[_Spec]: ...
     def outputs(self) -> list[_Spec]: ...
@@ -54,6 +69,15 @@ class Model:
         timeout: float | None,
         /,
     ) -> None: ...
+    def run_tiled(
+        self,
+        inputs: dict[str, Any],
+        tiling: Tiling,
+        progress: Callable[[int, int], object],
+        cancel: StopSource | None,
+        timeout: float | None,
+        /,
+    ) -> dict[str, NDArray[Any]]: ...
     def release_memory(self) -> None: ...
 
 def load_file(path: bytes, options: Options, /) -> Model: ...

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -17,6 +17,7 @@ from pippin._core import Error
 from pippin._options import make_options
 from pippin._ports import Ports
 from pippin._ports import TensorSpec as TensorSpec
+from pippin._tiling import make_tiling, reporting
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,15 @@ class CancelToken:
     @property
     def cancelled(self) -> bool:
         return self._source.stop_requested()
+
+
+def _stop_source(cancel: object, timeout: object) -> _core.StopSource | None:
+    """Checks both arguments."""
+    if not (cancel is None or isinstance(cancel, CancelToken)):
+        raise Error(f"cancel must be a pippin.CancelToken, not {cancel!r}")
+    if not (timeout is None or (isinstance(timeout, Real) and not math.isnan(timeout))):
+        raise Error(f"timeout must be a number of seconds, not {timeout!r}")
+    return None if cancel is None else cancel._source
 
 
 class Model:
@@ -133,11 +143,7 @@ class Model:
 
         Raises `Cancelled` once `cancel` is cancelled, or after `timeout` seconds.
         """
-        if not (cancel is None or isinstance(cancel, CancelToken)):
-            raise Error(f"cancel must be a pippin.CancelToken, not {cancel!r}")
-        if not (timeout is None or (isinstance(timeout, Real) and not math.isnan(timeout))):
-            raise Error(f"timeout must be a number of seconds, not {timeout!r}")
-        source = None if cancel is None else cancel._source
+        source = _stop_source(cancel, timeout)
         inputs = self._ports.to_tensors(self._as_dict(inputs, "inputs", self._inputs))
         state = {} if state is None else self._as_dict(state, "state", self._states)
         if out is None:
@@ -146,6 +152,41 @@ class Model:
         self._ports.check_writable(out)
         self._compiled.run_into(inputs, out, state, source, timeout)
         return {spec.name: out[spec.name] for spec in self._outputs}
+
+    def run_tiled(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        overlap: int | None = None,
+        blend: int | None = None,
+        tile: int | Sequence[int] | None = None,
+        axes: int | Sequence[int] | None = None,
+        batch: int | None = None,
+        progress: bool | Callable[[int, int], object] = False,
+        cancel: CancelToken | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
+        """Runs on inputs of any size, tile by tile, and returns the whole outputs.
+
+        They are those of one run on the whole inputs if no result depends on elements further than
+        `(overlap - blend) / 2` from it. Lengths count elements of the largest input.
+
+        Args:
+            overlap: what neighbouring tiles share. By default, a quarter of a tile.
+            blend: how much of that, in the middle, they cross-fade over. By default, half.
+            tile: a size for each axis that is cut, or one for all. By default, the model's own.
+            axes: the axes to cut. By default, all but the first two: the batch and the channels.
+            batch: tiles in each run. By default, the model's own batch size, or else 1.
+            progress: `True` draws a bar on standard error. A function is called with the tiles that
+                are done and their total, before the first run and after each.
+            cancel, timeout: as for `run`, for all the tiles together.
+        """
+        source = _stop_source(cancel, timeout)
+        tiling = make_tiling(axes=axes, tile=tile, overlap=overlap, blend=blend, batch=batch)
+        inputs = self._ports.to_tensors(self._as_dict(inputs, "inputs", self._inputs))
+        with reporting(progress) as report:
+            outputs = self._compiled.run_tiled(inputs, tiling, report, source, timeout)
+        return self._ports.from_tensors(outputs)
 
     def release_memory(self) -> None:
         """Gives back the working memory that no run is using. Later runs allocate it again."""

@@ -16,6 +16,8 @@
 #include "import/onnx/loose_axes.h"
 #include "runtime/executable.h"
 #include "runtime/interrupt.h"
+#include "tools/progress_bar.h"
+#include "tools/tiling.h"
 
 namespace pippin::python {
 namespace {
@@ -121,6 +123,23 @@ void run_into(const Model& model, const nb::dict& inputs, const nb::dict& output
   without_gil([&] { model.run(given.views(), wanted.views(), state); });
 }
 
+nb::dict run_in_tiles(const Model& model, const nb::dict& inputs, const Tiling& tiling,
+                      const nb::callable& progress, const std::stop_source* cancel,
+                      std::optional<double> timeout) {
+  const CancelScope scope = scope_for(cancel, timeout);
+  const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
+  std::vector<Tensor> tensors = without_gil([&] {
+    return run_tiled(model, given.views(), tiling, [&](int64_t done, int64_t total) {
+      const nb::gil_scoped_acquire acquired;
+      progress(done, total);
+    });
+  });
+  nb::dict outputs;
+  for (size_t i = 0; i < tensors.size(); ++i)
+    outputs[nb::cast(model.outputs()[i].name)] = to_numpy(std::move(tensors[i]));
+  return outputs;
+}
+
 std::optional<std::vector<std::string>> labels(const Model& model) {
   const std::optional<Classes>& classes = model.classes();
   return classes ? std::optional(classes->labels) : std::nullopt;
@@ -200,6 +219,14 @@ void bind_model(nb::module_& module) {
       .def("request_stop", [](std::stop_source& source) { source.request_stop(); })
       .def("stop_requested",
            [](const std::stop_source& source) { return source.stop_requested(); });
+  using Sizes = std::vector<int64_t>;
+  using Size = std::optional<int64_t>;
+  nb::class_<Tiling>(module, "Tiling")
+      .def(nb::init<Sizes, Sizes, Size, Size, Size>(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none(), nb::arg().none());
+  nb::class_<ProgressBar>(module, "ProgressBar")
+      .def(nb::init<std::string>())
+      .def("update", &ProgressBar::update);
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return describe(model.outputs()); })
@@ -209,6 +236,8 @@ void bind_model(nb::module_& module) {
       .def("labels", labels)
       .def("run", run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("run_into", run_into, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none())
+      .def("run_tiled", run_in_tiles, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none())
       .def("release_memory", &Model::release_memory, nb::call_guard<nb::gil_scoped_release>());
   module.def("load_file", load_file);

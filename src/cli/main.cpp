@@ -7,6 +7,7 @@
 #include <functional>
 #include <iostream>
 #include <memory>
+#include <ranges>
 
 #include "api/options.h"
 #include "tools/reports.h"
@@ -25,6 +26,10 @@ void print_progress(std::string_view message) {
   if (isatty(STDERR_FILENO) != 0) std::cerr << message << "...\n";
 }
 
+void draw_progress(std::string_view bar) {
+  if (isatty(STDERR_FILENO) != 0) std::cerr << bar;
+}
+
 void print(const std::string& data) {
   std::cout << data << std::flush;
   check(std::cout.good(), "standard output cannot be written");
@@ -39,6 +44,7 @@ void print_report_of(CLI::App& command, Job job) {
     print(*json ? as_json(report) : as_text(report));
     if constexpr (requires { report.passed(); })
       check(report.passed(), "the result differs from the reference");
+    if constexpr (requires { report.check_success(); }) report.check_success();
   });
 }
 
@@ -70,7 +76,7 @@ auto append(std::vector<std::string>& target) {
   return [&target](const std::string& word) { target.push_back(word); };
 }
 
-auto set_count(int& target, int least) {
+auto set_count(auto& target, int least) {
   return [&target, least](const std::string& word) {
     const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), target);
     check(error == std::errc() && *end == '\0' && target >= least,
@@ -122,20 +128,54 @@ void add_inputs(CLI::App& command, std::vector<std::string>& inputs) {
                         "A .npy, .npz, safetensors, PNG or JPEG file", append(inputs)));
 }
 
+/// Each of these options turns tiling on.
+void add_tiling(CLI::App& command, std::optional<Tiling>& tiling) {
+  const auto on = [&tiling]() -> Tiling& { return tiling ? *tiling : tiling.emplace(); };
+  const auto count = [on](std::optional<int64_t> Tiling::* field, int least) {
+    return [=](const std::string& word) { set_count((on().*field).emplace(), least)(word); };
+  };
+  const auto list = [on](std::vector<int64_t> Tiling::* field, char separator) {
+    return [=](const std::string& words) {
+      for (const auto word : std::views::split(words, separator))
+        set_count((on().*field).emplace_back(), 1)({word.begin(), word.end()});
+    };
+  };
+  command.add_flag_callback("--tiled", on, "Cut large inputs into tiles, and blend the outputs");
+  add_option(command, "--tile", "256x256", "By default, the model's size",
+             list(&Tiling::tile, 'x'));
+  add_option(command, "--tile-axes", "1,2", "By default, all but the first two",
+             list(&Tiling::axes, ','));
+  add_option(command, "--tile-batch", "COUNT", "Tiles in each run", count(&Tiling::batch, 1));
+  add_option(command, "--overlap", "COUNT", "By default, a quarter of a tile",
+             count(&Tiling::overlap, 0));
+  add_option(command, "--blend", "COUNT", "How much of it cross-fades; by default, half",
+             count(&Tiling::blend, 0));
+}
+
+void print_remarks(const RunReport& report) {
+  for (const std::string& note : report.notes) std::cerr << "note: " << note << '\n';
+  for (const RunOutcome& run : report.runs) {
+    const std::string which = report.is_of_folders ? run.name + ": " : "";
+    for (const std::string& note : run.notes) std::cerr << "note: " << which << note << '\n';
+    if (!run.error.empty()) std::cerr << "error: " << which << run.error << '\n';
+  }
+}
+
 void add_run(CLI::App& app) {
-  CLI::App& command = *app.add_subcommand("run", "Run a model on files");
+  CLI::App& command = *app.add_subcommand("run", "Run a model on files, or on folders of them");
   const auto request = std::make_shared<RunRequest>();
   add_model(command, request->model, request->options);
   add_inputs(command, request->inputs);
-  add_option(command, "-o,--output", "FILE", "Save the outputs, as .npz or .npy",
+  add_option(command, "-o,--output", "FILE", "Save the outputs, as .npz or .npy, or in a folder",
              set(request->output));
   add_option(command, "--top", "COUNT", "How many of a classifier's labels to print",
              set_count(request->top, 1));
   add_option(command, "--devices", "NAME", kDevicesHelp, set(request->options.devices));
   add_compile_options(command, request->options);
+  add_tiling(command, request->tiling);
   print_report_of(command, [request] {
-    RunReport report = run_model(*request);
-    for (const std::string& note : report.notes) std::cerr << "note: " << note << '\n';
+    RunReport report = run_model(*request, draw_progress);
+    print_remarks(report);
     return report;
   });
 }
@@ -159,12 +199,16 @@ void add_timing(CLI::App& command, TimingRequest& request) {
   add_compile_options(command, request.options);
 }
 
+void add_trials(CLI::App& command, BenchmarkRequest& request) {
+  add_timing(command, request);
+  repeatable(add_option(command, "--devices", "NAME", text("{}; a trial for each", kDevicesHelp),
+                        append(request.devices)));
+}
+
 void add_bench(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("bench", "Time a model, on given or random inputs");
   const auto request = std::make_shared<BenchmarkRequest>();
-  add_timing(command, *request);
-  repeatable(add_option(command, "--devices", "NAME", text("{}; a trial for each", kDevicesHelp),
-                        append(request->devices)));
+  add_trials(command, *request);
   print_report_of(command, [request] { return benchmark(*request, print_progress); });
 }
 

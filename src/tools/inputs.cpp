@@ -57,8 +57,8 @@ std::vector<NamedTensor> select(std::vector<NamedTensor> arrays, const std::stri
 }
 
 Tensor as_input(Tensor picture, const TensorSpec& input, const PortTraits& traits,
-                std::vector<std::string>& notes) {
-  if (!traits.offers(picture.shape())) {
+                std::vector<std::string>& notes, PictureSize size) {
+  if (size == PictureSize::fitted && !traits.offers(picture.shape())) {
     const auto [pixels, how] = fit_picture(picture, traits.usual_shape[2], traits.usual_shape[3]);
     notes.push_back(text("the picture for input \"{}\" was {}", input.name, how));
     picture = pixels;
@@ -69,7 +69,7 @@ Tensor as_input(Tensor picture, const TensorSpec& input, const PortTraits& trait
 }
 
 std::vector<NamedTensor> read_file(const Executable& model, const Assignment& source,
-                                   std::vector<std::string>& notes) {
+                                   std::vector<std::string>& notes, PictureSize size) {
   const std::span<const TensorSpec> specs = model.inputs;
   const std::shared_ptr<const Storage> storage = Storage::map(source.value);
   const StoredBytes file{storage, storage->chars()};
@@ -81,7 +81,7 @@ std::vector<NamedTensor> read_file(const Executable& model, const Assignment& so
   if (is_picture(file.chars)) {
     const TensorSpec& input = input_named(specs, source.name);
     const Tensor picture = read_picture(file.chars, input);
-    return {{input.name, as_input(picture, input, model.input_traits.at(input.name), notes)}};
+    return {{input.name, as_input(picture, input, model.input_traits.at(input.name), notes, size)}};
   }
   check(!file.chars.empty(), "is empty");
   fail("is not a .npy, .npz, safetensors, PNG or JPEG file");
@@ -131,14 +131,14 @@ Tensor random_tensor(const TensorSpec& spec, const Extents& shape, std::mt19937&
 }  // namespace
 
 Inputs read_inputs(const Model& model, std::span<const std::string> arguments,
-                   std::vector<std::string>& notes) {
+                   std::vector<std::string>& notes, PictureSize size) {
   Inputs inputs;
   for (const std::string& argument : arguments) {
     std::error_code ignored;
     const bool is_path = std::filesystem::exists(argument, ignored);  // A path may hold a '='.
     const Assignment source = is_path ? Assignment{"", argument} : split(argument);
     within(source.value, [&] {
-      for (const auto& [name, tensor] : read_file(executable_of(model), source, notes)) {
+      for (const auto& [name, tensor] : read_file(executable_of(model), source, notes, size)) {
         check(inputs.emplace(name, tensor).second, "gives input \"{}\" a second time", name);
       }
     });

@@ -13,13 +13,15 @@ namespace pippin {
 using Inputs = std::map<std::string, Tensor>;
 using Shapes = std::map<std::string, Extents>;
 
+enum class PictureSize : uint8_t { fitted, kept };
+
 /// Reads arguments of the form `NAME=FILE` or `FILE`, telling formats by their content. A .npz or
 /// safetensors file without a name gives all of its arrays, under their own names. Whether the
 /// inputs suit the model is for its run to check.
 ///
 /// A picture whose size the model doesn't offer is fitted to its usual one, and a note says how.
 Inputs read_inputs(const Model& model, std::span<const std::string> arguments,
-                   std::vector<std::string>& notes);
+                   std::vector<std::string>& notes, PictureSize size = PictureSize::fitted);
 
 /// An empty name stands for a model's only input.
 struct NamedShape {

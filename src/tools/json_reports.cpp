@@ -40,6 +40,13 @@ Json predictions_json(const std::vector<Prediction>& best) {
   });
 }
 
+Json run_json(const RunOutcome& run, Json row = Json::object()) {
+  row.update({{"outputs", array_of(run.outputs, output_json)},
+              {"predictions", array_of(run.predictions, predictions_json)},
+              {"notes", run.notes}});
+  return row;
+}
+
 Json spec_json(const TensorSpec& spec) {
   const auto axis_json = [](const Dimension& axis) {
     return axis.size < 0 ? Json(axis.name) : Json(axis.size);
@@ -102,9 +109,11 @@ Json step_json(const Profile& profile, const ProfiledStep& step) {
 }  // namespace
 
 std::string as_json(const RunReport& report) {
-  return dump({{"outputs", array_of(report.outputs, output_json)},
-               {"predictions", array_of(report.predictions, predictions_json)},
-               {"notes", report.notes}});
+  if (!report.is_of_folders) return dump(run_json(report.runs[0]));
+  const auto named_json = [](const RunOutcome& run) {
+    return run_json(run, {{"name", run.name}, {"error", or_null(run.error)}});
+  };
+  return dump({{"runs", array_of(report.runs, named_json)}, {"notes", report.notes}});
 }
 
 std::string as_json(const Inspection& inspection) {

@@ -27,14 +27,30 @@ std::string section(std::string_view title, const Table& table) {
   return table.empty() ? "" : text("\n{}\n{}", title, table.lines("  "));
 }
 
-std::string predictions_text(const RunReport& report) {
+std::string predictions_text(const RunOutcome& run) {
   std::vector<std::string> items;
-  for (const std::vector<Prediction>& best : report.predictions) {
+  for (const std::vector<Prediction>& best : run.predictions) {
     Table table("<>");
     for (const auto& [label, score] : best) table.add({label, text("{:.4f}", score)});
     items.push_back(table.lines());
   }
   return joined(items, "\n");
+}
+
+/// A line for each item of each run.
+std::string predictions_text(const RunReport& report) {
+  std::vector<std::vector<std::string>> rows;
+  std::string alignment = "<";
+  for (const RunOutcome& run : report.runs) {
+    for (const std::vector<Prediction>& best : run.predictions) {
+      std::vector<std::string>& row = rows.emplace_back(1, run.name);
+      for (const auto& [label, score] : best) row.insert(row.end(), {label, text("{:.4f}", score)});
+      while (alignment.size() < row.size()) alignment += "<>";
+    }
+  }
+  Table table(alignment);
+  for (std::vector<std::string>& row : rows) table.add(std::move(row));
+  return table.lines();
 }
 
 Table signature_table(const std::vector<TensorSpec>& specs) {
@@ -94,13 +110,21 @@ std::string notes_text(const Plan& plan) {
 }  // namespace
 
 std::string as_text(const RunReport& report) {
-  if (!report.predictions.empty()) return predictions_text(report);
-  Table table("<<<>>><");
-  table.add({"output", "type", "shape", "min", "mean", "max"});
-  for (const auto& [name, dtype, shape, values] : report.outputs) {
-    table.add({name, to_string(dtype), to_string(shape), number(values.min), number(values.mean),
-               number(values.max),
-               values.not_finite == 0 ? "" : text("{} not finite", values.not_finite)});
+  const std::string predictions =
+      report.is_of_folders ? predictions_text(report) : predictions_text(report.runs[0]);
+  if (!predictions.empty()) return predictions;
+  Table table(report.is_of_folders ? "<<<<>>><" : "<<<>>><");
+  const auto add = [&](const std::string& input, std::vector<std::string> cells) {
+    if (report.is_of_folders) cells.insert(cells.begin(), input);
+    table.add(std::move(cells));
+  };
+  add("input", {"output", "type", "shape", "min", "mean", "max"});
+  for (const RunOutcome& run : report.runs) {
+    for (const auto& [name, dtype, shape, values] : run.outputs) {
+      add(run.name, {name, to_string(dtype), to_string(shape), number(values.min),
+                     number(values.mean), number(values.max),
+                     values.not_finite == 0 ? "" : text("{} not finite", values.not_finite)});
+    }
   }
   return table.lines();
 }
