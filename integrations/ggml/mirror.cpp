@@ -18,6 +18,21 @@ bool is_to_run(const ggml_tensor& node) {
   return computes(node) && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0;
 }
 
+bool overlap(const ggml_tensor& a, const ggml_tensor& b) {
+  const auto reaches = [](const ggml_tensor& x, const ggml_tensor& y) {
+    return std::greater<const void*>()(static_cast<const char*>(x.data) + ggml_nbytes(&x), y.data);
+  };
+  return reaches(a, b) && reaches(b, a);
+}
+
+/// Back ends that fuse the choice of experts still write it, and ggml's tester reads it, though it
+/// is no output. That is safe unless ggml has given its memory to another tensor.
+bool is_lasting_choice(const ggml_tensor& node, std::span<const ggml_tensor* const> tensors) {
+  return node.op == GGML_OP_ARGSORT && std::ranges::none_of(tensors, [&](const ggml_tensor* other) {
+           return other != &node && !other->view_src && overlap(node, *other);
+         });
+}
+
 }  // namespace
 
 bool computes(const ggml_tensor& tensor) {
@@ -78,7 +93,8 @@ void Mirror::find_temporaries(const ggml_cgraph& graph) {
   for (int i = 0; i < graph.n_nodes; ++i) {
     const ggml_tensor& node = *graph.nodes[i];
     const bool is_output = (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || uses[&node] == 0;
-    if (is_output || uses[&node] != ggml_node_get_use_count(&graph, i))
+    if (is_output || uses[&node] != ggml_node_get_use_count(&graph, i) ||
+        is_lasting_choice(node, originals_))
       outliving.insert(&owner_of(node));
   }
   for (int64_t i = 0; i < std::ssize(tensors_); ++i) {
