@@ -61,6 +61,12 @@ constexpr ggml_backend_buffer_i kBuffer = {
         },
 };
 
+bool is_own(ggml_backend_buffer_t buffer) { return buffer->iface.get_base == kBuffer.get_base; }
+
+bool holds_weights(ggml_backend_buffer_t buffer) {
+  return buffer && buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+}
+
 ggml_backend_buffer_t make_buffer(ggml_backend_buffer_type_t type, size_t size) {
   try {
     auto* buffer = new Buffer(allocate(static_cast<int64_t>(size)));
@@ -87,10 +93,14 @@ ggml_backend_buffer_t borrow_buffer(ggml_backend_buffer_type_t type, void* bytes
 
 std::shared_ptr<Weights> weights_of(const ggml_tensor& tensor) {
   const ggml_backend_buffer_t buffer = tensor.buffer;
-  const bool is_own = buffer && buffer->iface.get_base == kBuffer.get_base;
   const bool is_fixed = tensor.op == GGML_OP_NONE && (tensor.flags & GGML_TENSOR_FLAG_PARAM) == 0;
-  if (!is_own || !is_fixed || buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS) return nullptr;
+  if (!holds_weights(buffer) || !is_own(buffer) || !is_fixed) return nullptr;
   return Buffer::of(buffer).weights();
+}
+
+bool is_foreign_weights(const ggml_tensor& tensor) {
+  const ggml_backend_buffer_t buffer = tensor.view_src ? tensor.view_src->buffer : tensor.buffer;
+  return holds_weights(buffer) && !is_own(buffer);
 }
 
 }  // namespace pippin::ggml

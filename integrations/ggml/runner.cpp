@@ -6,6 +6,7 @@
 
 #include "api/devices.h"
 #include "api/options.h"
+#include "buffers.h"
 #include "import/ggml/translation.h"
 
 namespace pippin::ggml {
@@ -33,11 +34,17 @@ bool would_round_otherwise(const ggml_tensor& node) {
          (node.src[0]->type == GGML_TYPE_F16 || node.src[0]->type == GGML_TYPE_BF16);
 }
 
+/// Weights that the user left with ggml's CPU would have to be decoded and packed in each run.
+bool multiplies_foreign_weights(const ggml_tensor& node) {
+  return (node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID) &&
+         is_foreign_weights(*node.src[0]);
+}
+
 }  // namespace
 
 bool is_supported(const ggml_tensor& node) {
   if (!computes(node)) return true;
-  if (would_round_otherwise(node)) return false;
+  if (would_round_otherwise(node) || multiplies_foreign_weights(node)) return false;
   // ggml asks about each node several times, whenever it divides a graph among its back ends.
   thread_local std::map<std::vector<int64_t>, bool> verdicts;
   if (verdicts.size() >= kMaxVerdicts) verdicts.clear();
@@ -110,6 +117,10 @@ void Runner::trim() {
   int room = part ? kMaxShapes : kMaxWithoutWeights;
   recent_.remove_if(
       [&](const Compiled& each) { return each.first_weights == part && room-- <= 0; });
+  // There can be too many without weights for all to keep their arenas. Those in use get them back.
+  for (const Compiled& each : recent_) {
+    if (!each.first_weights) each.executable->drop_idle_sessions();
+  }
 }
 
 }  // namespace pippin::ggml

@@ -45,7 +45,7 @@ class Runner {
   /// Puts what is compiled for it at the front, pointed at its memory.
   void prepare(const Mirror& mirror);
   Compiled compile(const Mirror& mirror) const;
-  /// Drops the oldest of the latest graph's kind, if there are too many.
+  /// Drops the oldest of the latest graph's kind, if there are too many, and frees arenas.
   void trim();
 
   int threads_ = 0;
