@@ -33,9 +33,11 @@ target_compile_features(test-backend-ops PRIVATE cxx_std_17)
 target_compile_options(test-backend-ops PRIVATE -O1)
 target_link_libraries(test-backend-ops PRIVATE ggml)
 
-add_executable(score score.cpp)
-target_compile_features(score PRIVATE cxx_std_17)
-target_link_libraries(score PRIVATE llama)
+foreach(program logits score)
+  add_executable(${program} ${program}.cpp)
+  target_compile_features(${program} PRIVATE cxx_std_17)
+  target_link_libraries(${program} PRIVATE llama)
+endforeach()
 
 add_custom_target(tools ALL DEPENDS llama-bench llama-quantize llama-server)
 

@@ -1,7 +1,7 @@
 """Builds the ggml back end against a pinned llama.cpp, and holds it to ggml's own CPU.
 
-test-backend-ops must pass on it, a real model must have the same perplexity on it, and it must
-refuse a host of another revision.
+test-backend-ops must pass on it, a real model must have the same perplexity and completions on it,
+random ones of other architectures the same logits, and it must refuse a host of another revision.
 """
 
 import argparse
@@ -13,7 +13,9 @@ import statistics
 import sys
 from pathlib import Path
 
+from .architectures import check_architectures
 from .host import HERE, Host
+from .server import check_server
 
 TEXT = " ".join((HERE.parents[1] / "LICENSE").read_text().split())
 LEAST_SHARE = 0.8
@@ -76,8 +78,9 @@ def main() -> int:
     arguments = parser.parse_args()
     host = Host(arguments.folder)
     host.build()
-    verdicts = [check_support(host), check_refusal(host)]
+    verdicts = [check_support(host), check_refusal(host), check_architectures(host)]
     verdicts += [check_perplexity(host, *setting) for setting in SETTINGS]
+    verdicts.append(check_server(host))
     verdicts.append(check_ops(host, ["-o", arguments.ops] if arguments.ops else []))
     return 0 if all(verdicts) else 1
 
