@@ -237,7 +237,8 @@ class TiledRun {
           "the tile has {} sizes, but {} axes are cut", sizes.size(), axes_.size());
     seats_ = size_along(0, tiling.batch, "batch size");
     for (size_t i = 0; i < axes_.size(); ++i) {
-      const auto asked = sizes.empty() ? std::nullopt : std::optional(sizes[i % sizes.size()]);
+      std::optional<int64_t> asked;
+      if (!sizes.empty()) asked = sizes[i % sizes.size()];
       tile_.push_back(size_along(axes_[i], asked, "tile size"));
     }
   }
