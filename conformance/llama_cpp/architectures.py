@@ -7,6 +7,7 @@ import math
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -138,9 +139,14 @@ def write_model(host: Host, architecture: Architecture, experts: str, path: Path
     writer = gguf.GGUFWriter(path, architecture.name)
     writer.add_tokenizer_model("none")
     writer.add_block_count(len(architecture.layers))
-    adders = {bool: writer.add_bool, int: writer.add_uint32, float: writer.add_float32}
+    adders: dict[type, Callable[..., None]] = {
+        bool: writer.add_bool,
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        list: writer.add_array,
+    }
     for key, value in (SETTINGS | architecture.settings).items():
-        adders.get(type(value), writer.add_array)(f"{architecture.name}.{key}", value)
+        adders[type(value)](f"{architecture.name}.{key}", value)
 
     shapes = weights(token_embd=(WORDS, WIDTH), output_norm=(WIDTH,), output=(WORDS, WIDTH))
     for i, layer in enumerate(architecture.layers):
