@@ -180,7 +180,7 @@ def test_a_cache_with_room_holds_sequences_of_several_lengths(device, dtype, ato
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("last_key, total", [(9, 7), (8, 9), (3, 0)])
+@pytest.mark.parametrize("last_key, total", [(9, 7), (8, 9), (3, 0), (-1, 7), (-5, 7), (-1, 1)])
 def test_lengths_that_miss_the_cache_are_refused(device, last_key, total):
     operands = [*step(1, 6, [7])[:5], int32(last_key), np.int32(total)]
     with pytest.raises(pippin.Error, match="GroupQueryAttention"):

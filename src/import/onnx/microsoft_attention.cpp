@@ -186,7 +186,8 @@ class GroupQuery {
       check(op.string(name, "NONE") == "NONE", "a quantised cache is not supported");
     }
     // A padded prompt ends before its last query.
-    const Value ends = cast(reshape(op.input(kLastKeys), {-1}), DType::i64) + 1;
+    const Value ends =
+        flat_index({reshape(op.input(kLastKeys), {-1})}, {total_}, Negative::refused) + 1;
     starts_ = relu(ends - dim_value(op.graph(), length_));
     positions_ = unsqueeze(starts_, {1}) + iota(op.graph(), length_);
   }
