@@ -64,6 +64,14 @@ def _max_pool(
     return wrap(getattr(ops, name)(*arguments))
 
 
+def _max_unpool(
+    name: str, input: ArrayLike, indices: ArrayLike, options: object, output_size: ShapeLike | None
+) -> Array:
+    peaks = ops.Peaks(lift(input), lift(indices))
+    sizes = [] if output_size is None else lift_shape(output_size)
+    return wrap(getattr(ops, name)(peaks, options, sizes))
+
+
 @array_function
 def conv1d(
     input: ArrayLike,
@@ -202,11 +210,8 @@ def max_unpool1d(
     padding: PerAxis = 0,
     output_size: ShapeLike | None = None,
 ) -> Array:
-    peaks = ops.Peaks(lift(input), lift(indices))
     options = _pool_options(kernel_size, stride, padding, False)
-    return wrap(
-        ops.max_unpool1d(peaks, options, [] if output_size is None else lift_shape(output_size))
-    )
+    return _max_unpool("max_unpool1d", input, indices, options, output_size)
 
 
 @array_function
@@ -218,11 +223,8 @@ def max_unpool2d(
     padding: PerAxis = 0,
     output_size: ShapeLike | None = None,
 ) -> Array:
-    peaks = ops.Peaks(lift(input), lift(indices))
     options = _pool_options(kernel_size, stride, padding, False)
-    return wrap(
-        ops.max_unpool2d(peaks, options, [] if output_size is None else lift_shape(output_size))
-    )
+    return _max_unpool("max_unpool2d", input, indices, options, output_size)
 
 
 @array_function
@@ -234,11 +236,8 @@ def max_unpool3d(
     padding: PerAxis = 0,
     output_size: ShapeLike | None = None,
 ) -> Array:
-    peaks = ops.Peaks(lift(input), lift(indices))
     options = _pool_options(kernel_size, stride, padding, False)
-    return wrap(
-        ops.max_unpool3d(peaks, options, [] if output_size is None else lift_shape(output_size))
-    )
+    return _max_unpool("max_unpool3d", input, indices, options, output_size)
 
 
 @array_function
