@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
@@ -14,8 +15,9 @@
 #include "base/error.h"
 #include "bindings.h"
 #include "import/onnx/loose_axes.h"
-#include "runtime/executable.h"
 #include "runtime/interrupt.h"
+#include "runtime/session.h"
+#include "runtime/variants.h"
 #include "tools/progress_bar.h"
 #include "tools/tiling.h"
 
@@ -38,13 +40,8 @@ auto without_gil(Body&& body) {
 
 /// Each may be absent. The timeout is in seconds.
 CancelScope scope_for(const std::stop_source* cancel, std::optional<double> timeout) {
-  using Clock = CancelScope::Clock;
-  using Seconds = std::chrono::duration<double>;
-  constexpr double kLongest = 1e9;  // The clock's range is ten times this.
   const std::stop_token token = cancel ? cancel->get_token() : std::stop_token();
-  if (!timeout) return CancelScope(token);
-  const Seconds left(std::clamp(*timeout, 0.0, kLongest));
-  return CancelScope(token, Clock::now() + std::chrono::duration_cast<Clock::duration>(left));
+  return timeout ? CancelScope(token, deadline_after(*timeout)) : CancelScope(token);
 }
 
 /// The arrays of a dict as views, which are valid for as long as this lives.
@@ -91,7 +88,16 @@ nb::dict new_state(const Model& model) {
   return arrays;
 }
 
-/// Returns every output, in order. Those that `out` lacks are new arrays.
+/// Every output, in order: the array that `out` has for it, or else its tensor.
+nb::dict outputs_of(const Model& model, std::vector<Tensor> tensors, const nb::dict& out) {
+  nb::dict outputs;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const nb::object name = nb::cast(model.outputs()[i].name);
+    outputs[name] = out.contains(name) ? nb::object(out[name]) : to_python(std::move(tensors[i]));
+  }
+  return outputs;
+}
+
 nb::dict run(const Model& model, const nb::dict& inputs, const nb::dict& out,
              const nb::dict& states, const std::stop_source* cancel,
              std::optional<double> timeout) {
@@ -104,12 +110,44 @@ nb::dict run(const Model& model, const nb::dict& inputs, const nb::dict& out,
   std::vector<Tensor> tensors = without_gil([&] {
     return executable.run_with_some(executable.arguments(given.views(), state), wanted.views());
   });
-  nb::dict outputs;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const nb::object name = nb::cast(model.outputs()[i].name);
-    outputs[name] = out.contains(name) ? nb::object(out[name]) : to_python(std::move(tensors[i]));
+  return outputs_of(model, std::move(tensors), out);
+}
+
+/// A kernel, the type and name of its first source op, and its start and end by
+/// `time.monotonic_ns`.
+using TimedStep = std::tuple<std::string, std::string, std::string, int64_t, int64_t>;
+
+std::vector<Tensor> run_timing(const Executable& executable, std::span<const TensorView> inputs,
+                               const NamedViews& outputs, std::vector<TimedStep>& steps) {
+  if (executable.variants) {
+    return run_timing(*executable.variants->suited_to(inputs), inputs, outputs, steps);
   }
-  return outputs;
+  const auto now = [] {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  };
+  return Session(executable)
+      .run_with_some(inputs, outputs, [&](const Step& step, const Frame& frame) {
+        const int64_t start = now();
+        step.run(frame);
+        const int64_t end = now();
+        const SourceOp* op =
+            step.origins && !step.origins->empty() ? step.origins->front().get() : nullptr;
+        steps.emplace_back(step.kernel, op ? op->type : "", op ? op->name : "", start, end);
+      });
+}
+
+/// As `run`, and returns the steps that it took too.
+nb::tuple run_timed(const Model& model, const nb::dict& inputs, const nb::dict& out,
+                    const std::stop_source* cancel) {
+  const CancelScope scope = scope_for(cancel, {});
+  const NamedArrays given(inputs, "input", BorrowedArray::for_reading);
+  const NamedArrays wanted(out, "output", BorrowedArray::for_writing);
+  const Executable& executable = executable_of(model);
+  std::vector<TimedStep> steps;
+  std::vector<Tensor> tensors = without_gil([&] {
+    return run_timing(executable, executable.arguments(given.views(), {}), wanted.views(), steps);
+  });
+  return nb::make_tuple(outputs_of(model, std::move(tensors), out), steps);
 }
 
 void run_into(const Model& model, const nb::dict& inputs, const nb::dict& outputs,
@@ -171,29 +209,37 @@ Model load_onnx(const nb::ndarray<const uint8_t, nb::c_contig>& onnx, const Opti
   return without_gil([&] { return load(bytes, options); });
 }
 
-Model with_loose_axes(const std::string& name, const Options& options, const auto& open) {
+/// `source` is a path, or else bytes that the caller keeps alive.
+importer::ModelFile open_onnx(std::string_view source, bool is_path) {
+  if (is_path) {
+    const std::filesystem::path file(source);
+    return importer::ModelFile::open(file.parent_path(), file);
+  }
+  const auto storage = Storage::hold({DType::u8, {std::ssize(source)}, source.data(), nullptr});
+  return {storage, importer::model_message(*storage), {}};
+}
+
+/// An ONNX model with copies of `arrays` for some initializers, and perhaps with loose axes.
+Model load_amended(const nb::bytes& path_or_onnx, bool is_path, const Options& options,
+                   const nb::dict& arrays, bool is_loose) {
+  namespace onnx = importer::onnx;
+  const std::string_view source(path_or_onnx.c_str(), path_or_onnx.size());
+  const std::string name(is_path ? source : "");
+  check(name.find('\0') == std::string::npos, "a path cannot hold a null byte");
+  const NamedArrays given(arrays, "initializer", BorrowedArray::for_reading);
   return without_gil([&] {
     const Settings settings(options);
     return within(name, [&] {
-      return Model(std::make_shared<Executable>(name,
-                                                importer::onnx::import_with_loose_axes(open()),
-                                                settings.targets, settings.compile));
+      onnx::Initializers copies;
+      for (const auto& [key, view] : given.views())
+        copies[key] = Literal::of(Tensor::copy_of(view));
+      importer::ModelFile file = open_onnx(source, is_path);
+      ImportedModel model = is_loose
+                                ? onnx::import_with_loose_axes(std::move(file), std::move(copies))
+                                : onnx::import_graph(file, {std::move(copies)});
+      return Model(
+          std::make_shared<Executable>(name, std::move(model), settings.targets, settings.compile));
     });
-  });
-}
-
-Model load_file_loosely(const nb::bytes& path, const Options& options) {
-  const std::filesystem::path file(std::string(path.c_str(), path.size()));
-  return with_loose_axes(file.string(), options,
-                         [&] { return importer::ModelFile::open(file.parent_path(), file); });
-}
-
-/// It is for the caller to keep the bytes alive.
-Model load_onnx_loosely(const nb::bytes& onnx, const Options& options) {
-  const Tensor borrowed(DType::u8, {static_cast<int64_t>(onnx.size())}, onnx.data(), nullptr);
-  return with_loose_axes("", options, [&] {
-    const auto storage = Storage::hold(borrowed);
-    return importer::ModelFile{storage, importer::model_message(*storage), {}};
   });
 }
 
@@ -239,11 +285,11 @@ void bind_model(nb::module_& module) {
            nb::arg().none())
       .def("run_tiled", run_in_tiles, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none())
+      .def("run_timed", run_timed, nb::arg(), nb::arg(), nb::arg().none())
       .def("release_memory", &Model::release_memory, nb::call_guard<nb::gil_scoped_release>());
   module.def("load_file", load_file);
   module.def("load_onnx", load_onnx);
-  module.def("load_file_loosely", load_file_loosely);
-  module.def("load_onnx_loosely", load_onnx_loosely);
+  module.def("load_amended", load_amended);
 }
 
 }  // namespace pippin::python

@@ -1,5 +1,6 @@
 #include "runtime/interrupt.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace pippin {
@@ -30,6 +31,12 @@ InterruptScope::InterruptScope(void (*poll)()) : outer_(std::exchange(watch.poll
 }
 
 InterruptScope::~InterruptScope() { watch.poll = outer_; }
+
+Clock::time_point deadline_after(double seconds) {
+  constexpr double kLongest = 1e9;  // The clock's range is about ten times this.
+  const std::chrono::duration<double> left(std::clamp(seconds, 0.0, kLongest));
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(left);
+}
 
 void check_interrupt() {
   Watch& own = watch;

@@ -22,6 +22,9 @@ class InterruptScope {
   void (*outer_)();
 };
 
+/// The deadline for any number of seconds from now, infinity included.
+CancelScope::Clock::time_point deadline_after(double seconds);
+
 /// For a run to call before each step, and on each turn of a loop.
 void check_interrupt();
 

@@ -1,5 +1,6 @@
 """`pippin.ort`, beside ONNX Runtime itself."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -271,3 +272,77 @@ assert TypeHelper.ort_type_to_numpy_type("tensor(double)").__name__ == "float64"
     environment = {"PYTHONPATH": f"{Path(pippin.__file__).parents[1]}:{packages}"}
     command = "-S", "-m", "pippin.ort", "--devices", "reference", script, path
     assert python(*command, env=environment) == ANSWER
+
+
+# For f16, ONNX Runtime has widened the original before it looks for a replacement.
+@pytest.mark.parametrize("runtime, dtype", [(onnxruntime, "f4"), (ort, "f4"), (ort, "f2")])
+def test_an_initializer_can_be_replaced(runtime, dtype, tmp_path):
+    x, bias, other = (models.sample(shape, dtype, len(shape)) for shape in [(3, 2), (2,), (1, 2)])
+    nodes = [node("Add", "x bias"), node("Neg", "w", "z")]
+    shapes = {"x": ["n", 2], "w": ["n", 2]}
+    model = make_model(nodes, {"x": x, "w": x}, {"bias": bias}, outputs="y z", shapes=shapes)
+    content = model.SerializeToString()
+    options, value = runtime.SessionOptions(), runtime.OrtValue.ortvalue_from_numpy(other[0])
+    for name in "bias", "absent":
+        options.add_initializer(name, value)
+    with pytest.raises(Exception, match="already been added"):
+        options.add_initializer("bias", value)
+
+    for source in content, models.saved(tmp_path / "model.onnx", content):
+        sessions = [runtime.InferenceSession(source, options)]
+        if runtime is ort:
+            sessions.append(pickle.loads(pickle.dumps(sessions[0])))
+        for session in sessions:
+            for w in x, x[:1]:  # With the second, the axes that share a name differ.
+                assert_same(session.run(["y"], {"x": x, "w": w})[0], x + other)
+
+
+@pytest.mark.parametrize("array", [models.WEIGHTS[:5], models.WEIGHTS.astype(np.float64)])
+def test_a_replacement_must_be_like_its_initializer(array):
+    options = ort.SessionOptions()
+    options.add_initializer("w", ort.OrtValue.ortvalue_from_numpy(array))
+    with pytest.raises(ort.Fail, match=r'"w" is f32\[48, 48\], but its replacement is f'):
+        ort.InferenceSession(models.dense_layer(), options)
+
+
+@BOTH
+def test_a_profile_has_each_run_and_its_ops(runtime, tmp_path):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"], "dense")]
+    model = models.serialise(nodes, {"x": [2, 48]}, {"y": [2, 48]}, constants={"w": models.WEIGHTS})
+    plain, feed = runtime.InferenceSession(model), {"x": random(2, 48)}
+    plain.disable_fallback()
+    plain.enable_fallback()
+    assert plain.end_profiling() == ""
+
+    options = runtime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    session = runtime.InferenceSession(model, options)
+    assert session.get_profiling_start_time_ns() > 0
+    for _ in range(3):
+        assert_same(*session.run(None, feed), *plain.run(None, feed))
+    path = Path(session.end_profiling())
+    assert list(tmp_path.glob("trace_*")) == [path] and path.suffix == ".json"
+    assert session.end_profiling() == ""
+
+    events = json.loads(path.read_text())
+    assert "session_initialization" in {event["name"] for event in events}
+    runs = [event for event in events if event["name"] == "model_run"]
+    ops = [event for event in events if event["name"] == "dense_kernel_time"]
+    assert len(runs) == 3
+    for whole, op in zip(runs, ops, strict=True):
+        assert (op["cat"], op["ph"], op["args"]["op_name"]) == ("Node", "X", "MatMul")
+        assert whole["ts"] <= op["ts"] <= whole["ts"] + whole["dur"]
+
+
+def test_a_profile_follows_loose_axes_and_says_why_it_cannot_be_written(tmp_path):
+    x, shapes = random(3, 2), {"x": ["n", 2], "w": ["n", 2]}
+    nodes = [node("Neg", "x"), node("Abs", "w", "z")]
+    model = make_model(nodes, {"x": x, "w": x}, outputs="y z", shapes=shapes)
+    options = ort.SessionOptions(enable_profiling=True, profile_file_prefix=f"{tmp_path}/new/trace")
+    session = ort.InferenceSession(model.SerializeToString(), options)
+    assert_same(session.run(["z"], {"x": x, "w": x[:1]})[0], abs(x[:1]))
+    with pytest.raises(ort.Fail, match=r"cannot write the profile .*No such file"):
+        session.end_profiling()
+    (tmp_path / "new").mkdir()
+    events = json.loads(Path(session.end_profiling()).read_text())
+    assert {event["args"]["op_name"] for event in events if event["args"]} == {"Neg", "Abs"}

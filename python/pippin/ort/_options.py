@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from pippin._model import CancelToken
+from pippin.ort._binding import OrtValue
 from pippin.ort._errors import InvalidArgument
 
 
@@ -37,18 +38,28 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    enable_profiling: bool = False
+    enable_profiling: bool = False  # Times each kernel of each run, until `end_profiling`.
     use_deterministic_compute: bool = False
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict)
+    profile_file_prefix: str = "onnxruntime_profile_"  # How the name of that trace starts.
+    _initializers: dict[str, OrtValue] = field(default_factory=dict)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
+
+    def add_initializer(self, name: str, ort_value: OrtValue) -> None:
+        """A session copies these elements, in place of those of the initializer of this name."""
+        if not isinstance(ort_value, OrtValue):
+            raise TypeError(f"an initializer must be an OrtValue, not {type(ort_value).__name__}")
+        if name in self._initializers:
+            raise InvalidArgument(f'an initializer "{name}" has already been added')
+        self._initializers[name] = ort_value
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Pippin specialises for each size that it meets."""

@@ -3,17 +3,20 @@
 import mmap
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pippin._core import Cancelled, Error
-from pippin._model import Model, TensorSpec, load
+from pippin._core import Cancelled, Error, StopSource
+from pippin._model import Model, TensorSpec
 from pippin.ort import _errors, _loose_axes, _providers
 from pippin.ort._binding import IOBinding, OrtValue
 from pippin.ort._header import Header, ModelMetadata, NodeArg
+from pippin.ort._loading import load_amended
 from pippin.ort._options import RunOptions, SessionOptions
+from pippin.ort._profile import Profile
 from pippin.ort._providers import ProviderOptions, Providers
 
 _SHRINK_ARENA = "memory.enable_memory_arena_shrinkage"
@@ -40,7 +43,11 @@ class InferenceSession:
                 "Pippin cannot save an optimised ONNX model\n"
                 "hint: leave optimized_model_filepath empty"
             )
-        self._load(providers, provider_options)
+        is_profiled = self._sess_options.enable_profiling
+        self._profile = Profile(self._sess_options.profile_file_prefix) if is_profiled else None
+        self._profiling_start_ns = self._profile.start_ns if self._profile else 0
+        with self._profile.span("session_initialization") if self._profile else nullcontext():
+            self._load(providers, provider_options)
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
@@ -71,6 +78,19 @@ class InferenceSession:
 
     def disable_fallback(self) -> None:
         """Pippin never tries a failed run again on another device."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """Writes the trace and returns its path, which is empty if there is no profiling to end."""
+        if self._profile is None:
+            return ""
+        path = self._profile.save()
+        self._profile = None
+        return path
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_ns
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -116,10 +136,11 @@ class InferenceSession:
             "borrow_weights": settings.borrow_weights,
             "threads": settings.threads or max(self._sess_options.intra_op_num_threads, 0),
         }
+        arrays = {name: value.numpy() for name, value in self._sess_options._initializers.items()}
         try:
-            model = load(self._source, **given)
+            model = load_amended(self._source, given, arrays, is_loose=False)
             is_named = _loose_axes.share_a_name(model.inputs)
-            loose = _loose_axes.load_loosely(self._source, given) if is_named else model
+            loose = load_amended(self._source, given, arrays, is_loose=True) if is_named else model
         except Error as error:
             raise self._kind_of_failure()(str(error)) from None
         self._header = self._read_header()
@@ -195,13 +216,20 @@ class InferenceSession:
         model, tensors = self._model, self._ports.to_tensors(inputs)
         cancel = None if options is None else options._token._source
         try:
-            results = model._compiled.run(tensors, out, {}, cancel, None)
+            results = self._run_model(model, tensors, out, cancel)
         except Error:
             if model is self._loose or not _loose_axes.disagree(self._inputs.values(), tensors):
                 raise
-            results = self._loose._compiled.run(tensors, out, {}, cancel, None)
+            results = self._run_model(self._loose, tensors, out, cancel)
             self._model = self._loose
         return self._ports.from_tensors(results)
+
+    def _run_model(
+        self, model: Model, tensors: dict[str, Any], out: dict[str, Any], cancel: StopSource | None
+    ) -> dict[str, Any]:
+        if profile := self._profile:
+            return profile.run(model._compiled, tensors, out, cancel)
+        return model._compiled.run(tensors, out, {}, cancel, None)
 
     def _converted(self, name: str, value: object) -> Any:
         """Lists take the declared type."""

@@ -97,9 +97,26 @@ void rename_axes(ValueInfoProto& input, const AxisNames& names) {
   }
 }
 
+/// Removes from `graph` the initializers that are `given`, and returns their replacements.
+Initializers replace_initializers(GraphProto& graph, const Initializers& given) {
+  Initializers replacements;
+  std::erase_if(graph.initializers, [&](const TensorProto& tensor) {
+    const auto found = given.find(std::string(tensor.name));
+    if (found == given.end()) return false;
+    const TensorView& view = found->second.view;
+    check(tensor.type.supported == view.dtype && tensor.shape == view.shape,
+          "initializer \"{}\" is {}{}, but its replacement is {}{}", tensor.name,
+          tensor.type.name(), tensor.shape, view.dtype, view.shape);
+    replacements.insert(*found);
+    return true;
+  });
+  return replacements;
+}
+
 struct OpenModel {
   ModelFile file;
   ModelProto proto;
+  Initializers replacements{};
 };
 
 ImportedModel translate(const std::shared_ptr<const OpenModel>& model, const Assumptions& assumed);
@@ -194,6 +211,11 @@ ImportedModel translate(const std::shared_ptr<const OpenModel>& model, const Ass
   Scope scope(file, model->proto.opset, assumed);
   try {
     translate_inputs(scope, graph);
+    for (const auto& [name, literal] : model->replacements) {
+      scope.define(
+          name, Object(scope.translation.graph().constant(literal), DataType(literal.view.dtype)),
+          {});
+    }
     translate_graph(scope, graph);
     translate_outputs(scope, graph, result);
     result.graph = std::move(scope.translation.graph());
@@ -245,9 +267,10 @@ Objects translate_body(Scope& scope, const GraphProto& body, const Objects& inpu
 
 ImportedModel import_graph(ModelFile& file) { return import_graph(file, {}); }
 
-ImportedModel import_graph(ModelFile& file, const AxisNames& names) {
+ImportedModel import_graph(ModelFile& file, const Amendments& amendments) {
   const auto model = std::make_shared<OpenModel>(OpenModel{file, read_model(file.message)});
-  for (ValueInfoProto& input : model->proto.graph.inputs) rename_axes(input, names);
+  for (ValueInfoProto& input : model->proto.graph.inputs) rename_axes(input, amendments.axis_names);
+  model->replacements = replace_initializers(model->proto.graph, amendments.initializers);
   const ModelProto& proto = model->proto;
   refuse_unsupported(unsupported(count_ops(proto.graph)));
   if (proto.opset < kOldestOpset) {

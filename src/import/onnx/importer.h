@@ -8,10 +8,17 @@ namespace pippin::importer::onnx {
 
 /// By the name of an input, and its axis.
 using AxisNames = std::map<std::pair<std::string, size_t>, std::string>;
+using Initializers = std::map<std::string, Literal>;
+
+/// Where a caller wants a model to differ from its file.
+struct Amendments {
+  /// Other elements for the main graph's dense initializers. A name that it lacks is ignored.
+  Initializers initializers{};
+  AxisNames axis_names{};
+};
 
 ImportedModel import_graph(ModelFile& file);
-/// With other names for some of the inputs' axes.
-ImportedModel import_graph(ModelFile& file, const AxisNames& names);
+ImportedModel import_graph(ModelFile& file, const Amendments& amendments);
 ModelSummary summarize(ModelFile& file);
 
 }  // namespace pippin::importer::onnx

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "import/deferred.h"
-#include "import/onnx/importer.h"
 
 namespace pippin::importer::onnx {
 namespace {
 
 class LooseAxes final : public DeferredModel {
  public:
-  explicit LooseAxes(ModelFile file) : file_(std::move(file)) {
+  LooseAxes(ModelFile file, Initializers initializers)
+      : file_(std::move(file)), initializers_(std::move(initializers)) {
     ModelSummary summary = summarize(file_);  // It maps the weight files, which may not stay.
     inputs = std::move(summary.inputs);
     outputs = std::move(summary.outputs);
@@ -32,7 +32,7 @@ class LooseAxes final : public DeferredModel {
       names[{spec.name, axis}] = text("{}#{}", spec.shape[axis].name, group + 1);
     });
     ModelFile file = file_;
-    return import_graph(file, names);
+    return import_graph(file, {initializers_, names});
   }
 
  private:
@@ -54,13 +54,14 @@ class LooseAxes final : public DeferredModel {
   }
 
   ModelFile file_;
+  Initializers initializers_;
 };
 
 }  // namespace
 
-ImportedModel import_with_loose_axes(ModelFile file) {
+ImportedModel import_with_loose_axes(ModelFile file, Initializers initializers) {
   ImportedModel model;
-  model.deferred = std::make_shared<LooseAxes>(std::move(file));
+  model.deferred = std::make_shared<LooseAxes>(std::move(file), std::move(initializers));
   return model;
 }
 
