@@ -1,12 +1,12 @@
 #include "api/devices.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
 #include "api/external_device.h"
+#include "base/fork.h"
 #include "devices/cpu/kernel_set.h"
 #include "devices/cuda/cuda_device.h"
 #include "devices/opencl/opencl_device.h"
@@ -44,14 +44,14 @@ constexpr double kWorthAGpuSeconds = 1e-3;
 /// takes longer than loading most models.
 bool may_have_gpu() {
   if (const char* path = std::getenv("PIPPIN_CUDA_PATH"); path && *path != 0) return true;
-  static const bool found =
-      std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dri", "/dev/kfd", "/dev/dxg",
-                                     "/dev/mali0", "/dev/kgsl-3d0"},
-                          [](const char* path) {
-                            std::error_code ignored;
-                            return std::filesystem::exists(path, ignored);
-                          });
-  return found;
+  return once([] {
+    return std::ranges::any_of(std::array{"/dev/nvidiactl", "/dev/dri", "/dev/kfd", "/dev/dxg",
+                                          "/dev/mali0", "/dev/kgsl-3d0"},
+                               [](const char* path) {
+                                 std::error_code ignored;
+                                 return std::filesystem::exists(path, ignored);
+                               });
+  });
 }
 
 /// The one GPU that "auto" considers, or null.
@@ -68,7 +68,6 @@ const gpu::Description* preferred_gpu() {
 class Registry {
  public:
   Registered all() const {
-    if (is_empty_) return {};  // Most programs never take the lock, so a fork can't inherit it.
     const std::lock_guard lock(mutex_);
     return devices_;
   }
@@ -78,13 +77,11 @@ class Registry {
     const std::lock_guard lock(mutex_);
     if (std::ranges::count(devices_, device->name(), &experimental::Device::name) > 0) return false;
     devices_.push_back(device);
-    is_empty_ = false;
     return true;
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::atomic<bool> is_empty_ = true;
+  mutable ForkSafeMutex mutex_;
   Registered devices_;
 };
 

@@ -2,12 +2,12 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "api/options.h"
 #include "api/trace.h"
+#include "base/fork.h"
 
 namespace pippin {
 
@@ -47,7 +47,7 @@ class TraceCache {
   void compile(CompiledTrace& entry, const TracedCall& call) const;
 
   Settings settings_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::list<std::shared_ptr<const CompiledTrace>> entries_;  // The latest first.
 };
 

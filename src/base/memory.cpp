@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
+#include "base/fork.h"
 #include "base/spare_blocks.h"
 
 namespace pippin {
@@ -49,7 +50,7 @@ std::shared_ptr<std::byte> allocate_large(int64_t bytes) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
-  static const int64_t limit = machine_memory();
+  const int64_t limit = once([] { return machine_memory(); });
   check(bytes >= 0 && bytes <= limit, "out of memory: {} bytes are needed, and the machine has {}",
         bytes, limit);
   return bytes < kHugePage ? allocate_small(bytes) : allocate_large(bytes);

@@ -72,7 +72,7 @@ std::shared_ptr<const Storage> Storage::hold(const Tensor& tensor) {
 
 void Storage::release(std::span<const std::byte> part) const {
   if (!mapped_ || part.empty()) return;
-  static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   const uintptr_t lead = reinterpret_cast<uintptr_t>(part.data()) % page;
   madvise(const_cast<std::byte*>(part.data() - lead), part.size() + lead, MADV_DONTNEED);
 }

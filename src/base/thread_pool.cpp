@@ -124,6 +124,8 @@ void forget_workers() {
   pool.started = 0;
 }
 
+[[maybe_unused]] const int kRegistered = pthread_atfork(nullptr, nullptr, forget_workers);
+
 /// If the system refuses a thread, offers to that worker are never taken up, which is harmless.
 void start(Worker& worker) {
   sigset_t all;
@@ -142,7 +144,6 @@ void start(Worker& worker) {
 }  // namespace
 
 void reserve_threads(int threads) {
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, forget_workers);
   for (int started = pool.started; started < threads - 1; started = pool.started) {
     if (pool.started.compare_exchange_strong(started, started + 1)) start(pool.workers[started]);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/fork.h"
+
 namespace pippin::ggml {
 namespace {
 
@@ -194,8 +196,7 @@ const BlockLayout& ElementType::layout() const {
 }
 
 std::span<const ElementType> all_types() {
-  static const std::vector<ElementType> types = make_types();
-  return types;
+  return once([] { return make_types(); });
 }
 
 }  // namespace pippin::ggml

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fork.h"
 #include "ir/typing.h"
 #include "ops/reductions.h"
 
@@ -42,9 +43,10 @@ int64_t Backward::fixed(const Dim& size) const {
 Value Backward::zeros(const Shape& shape) const { return broadcast_to(scalar_like(dy, 0), shape); }
 
 bool apply_gradient_rule(const Backward& step) {
-  static const std::array families = {elementwise_gradients(), movement_gradients(),
-                                      reduction_gradients(),   product_gradients(),
-                                      sliding_gradients(),     recurrent_gradients()};
+  const auto& families = once([] {
+    return std::array{elementwise_gradients(), movement_gradients(), reduction_gradients(),
+                      product_gradients(),     sliding_gradients(),  recurrent_gradients()};
+  });
   return std::ranges::any_of(families, [&](std::span<const GradientRule> rules) {
     return std::ranges::any_of(rules, [&](GradientRule rule) { return rule(step); });
   });

@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "base/fork.h"
 #include "ops/append.h"
 #include "ops/blocks.h"
 #include "ops/control.h"
@@ -24,7 +25,7 @@
 namespace pippin {
 
 std::span<const Op> all_ops() {
-  static const std::vector<Op> table = [] {
+  return once([] {
     std::vector<Op> ops = {
         Input{},       Constant{},      Dims{},        Iota{},         Select{},   Cast{},
         Mark{},        Reshape{},       Transpose{},   Broadcast{},    Slice{},    Windows{},
@@ -38,8 +39,7 @@ std::span<const Op> all_ops() {
     };
     for (size_t fn = 0; fn < kFns.size(); ++fn) ops.emplace_back(Apply{static_cast<Fn>(fn)});
     return ops;
-  }();
-  return table;
+  });
 }
 
 }  // namespace pippin

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "ops/ops.h"
 #include "runtime/disk_cache.h"
@@ -63,16 +64,18 @@ struct Probe {
 };
 
 const Probe& probe_for(Unit unit) {
-  static const std::array<Probe, kUnitCount> probes = {{
-      {"call", doubled, {1, 16}, 0, false, 1e-5},
-      {"launch", dense_layer, {1, 16}, 0, true, 1e-6},
-      {"transfer", doubled, {64, 1024}, 8, false, 1e-9},
-      {"memory", norm_layer, {64, 1024}, 8, true, 1e-9},
-      {"arithmetic", scalar_layer, {64, 1024}, 3, true, 1e-8},
-      {"matmul", dense_layer, {4, 1024}, 2 * 1024, true, 5e-9},
-      {"conv", conv_layer, {1, 64, 16, 16}, 2 * 9 * 64, true, 5e-9},
-      {"attention", attention_layer, {1, 1, 256, 64}, 4 * 256, true, 5e-9},
-  }};
+  const auto& probes = once([] {
+    return std::array<Probe, kUnitCount>{{
+        {"call", doubled, {1, 16}, 0, false, 1e-5},
+        {"launch", dense_layer, {1, 16}, 0, true, 1e-6},
+        {"transfer", doubled, {64, 1024}, 8, false, 1e-9},
+        {"memory", norm_layer, {64, 1024}, 8, true, 1e-9},
+        {"arithmetic", scalar_layer, {64, 1024}, 3, true, 1e-8},
+        {"matmul", dense_layer, {4, 1024}, 2 * 1024, true, 5e-9},
+        {"conv", conv_layer, {1, 64, 16, 16}, 2 * 9 * 64, true, 5e-9},
+        {"attention", attention_layer, {1, 1, 256, 64}, 4 * 256, true, 5e-9},
+    }};
+  });
   return probes[static_cast<size_t>(unit)];
 }
 
@@ -163,8 +166,8 @@ double measured_rate(const Device& device, Unit unit, bool is_narrow) {
   if (traits.description.empty()) return probe.unmeasured_rate;
 
   // The disk may have no room for a cache. No lock is held while a probe runs.
-  static std::mutex mutex;
-  static std::map<std::string, double> known;
+  static constinit ForkSafeMutex mutex;
+  auto& known = once([] { return std::map<std::string, double>(); });
   const std::string key =
       text("{} in {} on {} ({}), version {}", probe.name, is_narrow ? "f16" : "f32", device.name(),
            traits.description, version());

@@ -10,15 +10,10 @@ constexpr size_t kMaxVariants = 16;
 
 }  // namespace
 
-/// It is held only to look at the list. In the child of a fork its holder may not exist, and then
-/// runs do without the list.
-std::unique_lock<std::timed_mutex> Variants::lock() const {
-  return {mutex_, std::chrono::milliseconds(100)};
-}
-
 std::shared_ptr<const Executable> Variants::suited_to(std::span<const TensorView> inputs) const {
   const std::string key = model_->key_of(inputs);
-  if (const auto held = lock()) {
+  {
+    const std::lock_guard lock(mutex_);
     if (const auto found = std::ranges::find(recent_, key, &Entry::key); found != recent_.end()) {
       recent_.splice(recent_.begin(), recent_, found);
       return found->executable;
@@ -32,16 +27,16 @@ std::shared_ptr<const Executable> Variants::suited_to(std::span<const TensorView
                 "declare the types of the outputs");
   }
   std::list<Entry> dropped;  // Freeing one is slow, so it outlives the lock.
-  if (const auto held = lock()) {
-    recent_.push_front({key, variant});
-    if (recent_.size() > kMaxVariants) dropped.splice(dropped.end(), recent_, --recent_.end());
-  }
+  const std::lock_guard lock(mutex_);
+  recent_.push_front({key, variant});
+  if (recent_.size() > kMaxVariants) dropped.splice(dropped.end(), recent_, --recent_.end());
   return variant;
 }
 
 void Variants::clear() const {
   std::list<Entry> dropped;
-  if (const auto held = lock()) dropped.swap(recent_);
+  const std::lock_guard lock(mutex_);
+  dropped.swap(recent_);
 }
 
 }  // namespace pippin

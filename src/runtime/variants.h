@@ -1,8 +1,8 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 
+#include "base/fork.h"
 #include "import/deferred.h"
 #include "runtime/executable.h"
 
@@ -26,12 +26,10 @@ class Variants {
     std::shared_ptr<const Executable> executable;
   };
 
-  std::unique_lock<std::timed_mutex> lock() const;
-
   std::shared_ptr<const DeferredModel> model_;
   Targets targets_;
   CompileOptions options_;
-  mutable std::timed_mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::list<Entry> recent_;  // The latest first.
 };
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/memory.h"
 
 namespace pippin {
@@ -50,14 +51,14 @@ class Store {
   }
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::string, std::weak_ptr<const std::byte>> entries_;
 };
 
 }  // namespace
 
 std::vector<Packed> packed_weights(std::span<const PackRequest> requests) {
-  static Store store;
+  Store& store = once([] { return Store(); });
   store.forget_expired();
 
   // What is missing shares one block, so that small weights get huge pages too.

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/fork.h"
+
 namespace pippin::cpu {
 
 // clang-format off
@@ -14,7 +16,7 @@ namespace neon { extern const KernelSet kKernels; }
 // clang-format on
 
 std::span<const KernelSet* const> available_kernels() {
-  static const std::vector<const KernelSet*> sets = [] {
+  return once([] {
     std::vector<const KernelSet*> found = {&portable::kKernels};
 #if defined(__x86_64__)
     const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -30,8 +32,7 @@ std::span<const KernelSet* const> available_kernels() {
     found.push_back(&neon::kKernels);
 #endif
     return found;
-  }();
-  return sets;
+  });
 }
 
 const KernelSet& best_kernels() {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/log.h"
 #include "devices/cuda/compiler.h"
 #include "devices/cuda/cublas.h"
@@ -166,6 +167,9 @@ class CudaDriver final : public gpu::Driver {
   Optional<Dnn> cudnn_;
 };
 
+constinit OrphanableMutex opening;
+constexpr const char* kOrphaned = "this process was forked while its parent opened CUDA";
+
 }  // namespace
 
 Survey survey(const Folders& folders) {
@@ -190,15 +194,16 @@ std::shared_ptr<const gpu::Driver> make_driver(const Folders& folders, int index
 }
 
 const Survey& survey() {
-  static const Survey found = survey(default_folders());
-  return found;
+  if (opening.is_orphaned()) return once([] { return Survey{.absence = kOrphaned}; });
+  const std::lock_guard lock(opening);
+  return once([] { return survey(default_folders()); });
 }
 
 std::shared_ptr<const gpu::Driver> driver(int index) {
-  static std::mutex mutex;
+  check(!opening.is_orphaned(), "cuda:{} is not available: {}", index, kOrphaned);
   // Never destroyed: at exit, NVIDIA's libraries may have gone first.
-  static auto& drivers = *new std::map<int, std::shared_ptr<const gpu::Driver>>;
-  const std::lock_guard lock(mutex);
+  auto& drivers = once([] { return std::map<int, std::shared_ptr<const gpu::Driver>>(); });
+  const std::lock_guard lock(opening);
   if (!drivers.contains(index)) drivers.emplace(index, make_driver(default_folders(), index));
   return drivers.at(index);
 }

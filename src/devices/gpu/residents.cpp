@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "ops/sliding.h"
 #include "runtime/disk_cache.h"
@@ -28,9 +29,9 @@ std::shared_ptr<const Module> module_of(const std::shared_ptr<const Driver>& dri
     std::shared_ptr<const Module> module;
   };
   constexpr size_t kMaxModules = 64;
-  static std::mutex mutex;
+  static constinit ForkSafeMutex mutex;
   // The latest first. It is never destroyed, since a driver's library may go first at exit.
-  static auto& recent = *new std::list<Loaded>;
+  auto& recent = once([] { return std::list<Loaded>(); });
   {
     const std::lock_guard lock(mutex);
     const auto found = std::ranges::find_if(recent, [&](const Loaded& loaded) {

@@ -1,20 +1,20 @@
 #include "devices/opencl/api.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/shared_library.h"
 
 namespace pippin::opencl {
 
 const Api& cl() {
-  static const Api api = [] {
+  return once([] {
     const SharedLibrary library({"libOpenCL.so.1"});
     Api loaded;
 #define PIPPIN_LOAD(name) library.load(loaded.name, #name);
     PIPPIN_OPENCL_FUNCTIONS(PIPPIN_LOAD)
 #undef PIPPIN_LOAD
     return loaded;
-  }();
-  return api;
+  });
 }
 
 void verify(cl_int status, std::string_view action) {

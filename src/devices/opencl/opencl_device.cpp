@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fork.h"
 #include "devices/gpu/unit.h"
 #include "devices/opencl/opencl_driver.h"
 
@@ -71,6 +72,8 @@ std::shared_ptr<const gpu::Driver> open(cl_device_id device, size_t index) {
 }
 
 struct Found {
+  explicit Found(std::string absence) : survey{{}, std::move(absence)} {}
+
   Found() {
     try {
       find();
@@ -105,8 +108,12 @@ struct Found {
 
 /// Never destroyed, since a model may outlive the statics.
 const Found& found() {
-  static const Found& all = *new Found;
-  return all;
+  static constinit OrphanableMutex opening;
+  if (opening.is_orphaned()) {
+    return once([] { return Found("this process was forked while its parent opened OpenCL"); });
+  }
+  const std::lock_guard lock(opening);
+  return once([] { return Found(); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fork.h"
 #include "import/coreml/assembly.h"
 #include "import/coreml/op_reader.h"
 
@@ -12,11 +13,12 @@ namespace {
 constexpr std::string_view kClassify = "classify";
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{compression_rules(), control_rules(), elementwise_rules(),
-                                   image_rules(),       index_rules(),   layer_rules(),
-                                   list_rules(),        pattern_rules(), random_rules(),
-                                   recurrent_rules(),   tensor_rules()};
-  return table;
+  return once([] {
+    return OpTable<Rule>{compression_rules(), control_rules(), elementwise_rules(),
+                         image_rules(),       index_rules(),   layer_rules(),
+                         list_rules(),        pattern_rules(), random_rules(),
+                         recurrent_rules(),   tensor_rules()};
+  });
 }
 
 Opset opset_named(std::string_view name) {

@@ -21,7 +21,7 @@ enum Kind : uint16_t { kPipeline = 202, kProgram = 502, kSuppression = 610 };
           "convert the source model with coremltools.convert(..., convert_to=\"mlprogram\")");
     default: break;
   }
-  static const std::map<uint32_t, std::string_view> kNames = {
+  const std::map<uint32_t, std::string_view> names = {
       {300, "linear model"},
       {301, "support vector machine"},
       {302, "tree ensemble"},
@@ -32,12 +32,11 @@ enum Kind : uint16_t { kPipeline = 202, kProgram = 502, kSuppression = 610 };
       {555, "custom model"},
       {556, "linked model"},
   };
-  const auto name = kNames.find(kind);
-  throw Error(
-      text("this is a Core ML {}, {}",
-           name == kNames.end() ? text("model of kind {}", kind) : std::string(name->second),
-           kOnlyPrograms),
-      "coremltools.convert makes an ML Program of a PyTorch or TensorFlow model");
+  const auto name = names.find(kind);
+  throw Error(text("this is a Core ML {}, {}",
+                   name == names.end() ? text("model of kind {}", kind) : std::string(name->second),
+                   kOnlyPrograms),
+              "coremltools.convert makes an ML Program of a PyTorch or TensorFlow model");
 }
 
 std::vector<Feature> read_features(const Message& description, uint32_t field) {

@@ -140,12 +140,12 @@ Numbers nvfp4(const BlockLayout& layout, Value x) {
 using Quantizer = Numbers (*)(const BlockLayout&, Value);
 
 Quantizer quantizer_of(const ElementType& type) {
-  static const std::map<std::string_view, Quantizer> kQuantizers = {
+  const std::map<std::string_view, Quantizer> quantizers = {
       {"q1_0", q1_0},       {"q2_0", q2_0},     {"q4_0", by_extreme}, {"q4_1", by_range},
       {"q5_0", by_extreme}, {"q5_1", by_range}, {"q8_0", q8_0},       {"iq4_nl", iq4_nl},
       {"mxfp4", mxfp4},     {"nvfp4", nvfp4}};
-  const auto found = kQuantizers.find(type.name);
-  check(found != kQuantizers.end(), "no quantising to {}", type.name);
+  const auto found = quantizers.find(type.name);
+  check(found != quantizers.end(), "no quantising to {}", type.name);
   return found->second;
 }
 

@@ -1,5 +1,6 @@
 #include "import/ggml/translation.h"
 
+#include "base/fork.h"
 #include "import/ggml/op_reader.h"
 #include "import/ggml/weights.h"
 #include "ops/blocks.h"
@@ -8,7 +9,7 @@ namespace pippin::ggml {
 namespace {
 
 const OpTable& op_table() {
-  static const OpTable table = [] {
+  return once([] {
     OpTable all;
     add_attention_ops(all);
     add_elementwise_ops(all);
@@ -17,8 +18,7 @@ const OpTable& op_table() {
     add_movement_ops(all);
     add_recurrent_ops(all);
     return all;
-  }();
-  return table;
+  });
 }
 
 Value stored_result(const OpReader& op) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <tuple>
 
+#include "base/fork.h"
 #include "import/ggml/blocks.h"
 #include "import/ggml/tensor.h"
 
@@ -31,7 +31,7 @@ class Weights {
     return {tensor.view().data, tensor.type, tensor.ne, tensor.nb};
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<Key, std::shared_ptr<const Storage>> storages_;
   std::map<Key, CompressedWeights> compressed_;
 };

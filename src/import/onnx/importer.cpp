@@ -1,5 +1,6 @@
 #include "import/onnx/importer.h"
 
+#include "base/fork.h"
 #include "import/deferred.h"
 #include "import/limits.h"
 #include "import/onnx/microsoft.h"
@@ -15,31 +16,32 @@ constexpr int64_t kOldestOpset = 7;
 constexpr size_t kMaxAssumptions = 256;
 
 const OpTable<Rule>& op_table() {
-  static const OpTable<Rule> table{
-      attention_rules(),
-      control_rules(),
-      detection_rules(),
-      elementwise_rules(),
-      image_rules(),
-      index_rules(),
-      iterative_rules(),
-      language_rules(),
-      layer_rules(),
-      loss_rules(),
-      microsoft_attention_rules(),
-      microsoft_layer_rules(),
-      microsoft_low_bit_rules(),
-      microsoft_quantized_rules(),
-      packing_rules(),
-      quantization_rules(),
-      random_rules(),
-      recurrent_rules(),
-      sequence_rules(),
-      signal_rules(),
-      sliding_rules(),
-      tensor_rules(),
-  };
-  return table;
+  return once([] {
+    return OpTable<Rule>{
+        attention_rules(),
+        control_rules(),
+        detection_rules(),
+        elementwise_rules(),
+        image_rules(),
+        index_rules(),
+        iterative_rules(),
+        language_rules(),
+        layer_rules(),
+        loss_rules(),
+        microsoft_attention_rules(),
+        microsoft_layer_rules(),
+        microsoft_low_bit_rules(),
+        microsoft_quantized_rules(),
+        packing_rules(),
+        quantization_rules(),
+        random_rules(),
+        recurrent_rules(),
+        sequence_rules(),
+        signal_rules(),
+        sliding_rules(),
+        tensor_rules(),
+    };
+  });
 }
 
 /// Visits `graph`, and every graph within its ops.
