@@ -81,27 +81,30 @@ void check_address(std::string_view role, const std::string& name, const TensorV
   fail("{} \"{}\" is not aligned to its {}-byte elements", role, name, size_of(view.dtype));
 }
 
+std::string names_hint(std::span<const TensorSpec> specs, std::string_view role) {
+  std::vector<std::string> names;
+  for (const TensorSpec& spec : specs) names.push_back('"' + spec.name + '"');
+  return names.empty() ? text("it has no {}s", role) : text("its {}s are {}", role, joined(names));
+}
+
 }  // namespace
+
+size_t find_port(std::span<const TensorSpec> specs, std::string_view name, std::string_view role) {
+  const auto found = std::ranges::find(specs, name, &TensorSpec::name);
+  if (found != specs.end()) return found - specs.begin();
+  throw Error(text("the model has no {} \"{}\"", role, name), names_hint(specs, role));
+}
 
 std::vector<TensorView> in_order(const NamedViews& views, std::span<const TensorSpec> specs,
                                  std::string_view role) {
-  const auto hint = [&] {
-    std::vector<std::string> names;
-    for (const TensorSpec& spec : specs) names.push_back('"' + spec.name + '"');
-    return names.empty() ? text("it has no {}s", role)
-                         : text("its {}s are {}", role, joined(names));
-  };
-  for (const auto& entry : views) {
-    const auto is_it = [&](const TensorSpec& spec) { return spec.name == entry.first; };
-    if (std::none_of(specs.begin(), specs.end(), is_it)) {
-      throw Error(text("the model has no {} \"{}\"", role, entry.first), hint());
-    }
-  }
+  for (const auto& entry : views) find_port(specs, entry.first, role);
   std::vector<TensorView> ordered;
   ordered.reserve(specs.size());
   for (const TensorSpec& spec : specs) {
     const auto found = views.find(spec.name);
-    if (found == views.end()) throw Error(text("{} \"{}\" is missing", role, spec.name), hint());
+    if (found == views.end()) {
+      throw Error(text("{} \"{}\" is missing", role, spec.name), names_hint(specs, role));
+    }
     ordered.push_back(found->second);
   }
   return ordered;

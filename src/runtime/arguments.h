@@ -10,6 +10,9 @@
 
 namespace pippin {
 
+/// The place of `name` among the specs. Throws if it has none.
+size_t find_port(std::span<const TensorSpec> specs, std::string_view name, std::string_view role);
+
 /// Puts named views in the order of `specs`. `role` is "input" or "output".
 std::vector<TensorView> in_order(const NamedViews& views, std::span<const TensorSpec> specs,
                                  std::string_view role);

@@ -72,3 +72,16 @@ def digits(examples) -> Path:
 @pytest.fixture(scope="session")
 def seven(examples) -> Path:
     return examples / "classifier/seven.png"
+
+
+@pytest.fixture(scope="session")
+def prefix(build_dir, tmp_path_factory) -> Path:
+    """Where `cmake --install` has put Pippin, and from where it has then been moved."""
+    first = tmp_path_factory.mktemp("installed") / "first"
+    subprocess.run(["cmake", "--install", build_dir, "--prefix", first], check=True)
+    return first.rename(first.with_name("prefix"))
+
+
+@pytest.fixture(scope="session")
+def library(prefix) -> Path:
+    return next(prefix.rglob("libpippin.so"))

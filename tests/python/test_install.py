@@ -9,7 +9,6 @@ import subprocess
 import numpy as np
 import onnxruntime
 import pippin
-import pytest
 from onnx import helper
 
 import small_models as models
@@ -21,18 +20,6 @@ def run(*command, **environment) -> str:
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
-
-
-@pytest.fixture(scope="module")
-def prefix(build_dir, tmp_path_factory):
-    prefix = tmp_path_factory.mktemp("prefix")
-    run("cmake", "--install", build_dir, "--prefix", prefix)
-    return prefix
-
-
-@pytest.fixture(scope="module")
-def library(prefix):
-    return next(prefix.rglob("libpippin.so"))
 
 
 def residual_network() -> bytes:
