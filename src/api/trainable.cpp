@@ -9,6 +9,7 @@
 #include "ops/views.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "passes/straight_through.h"
 #include "passes/substitute.h"
 
 namespace pippin {
@@ -67,28 +68,22 @@ void match_shape(const Array& x, const Shape& declared, Bindings& sizes) {
         declared);
 }
 
+/// Whether a gradient could be asked of it: an argument is only differentiated by way of a node.
+bool may_vary(const Array& x) {
+  Value value = Trace::current().value_of(x);
+  if (is_widening(value)) value = value.operand(0);
+  return is_float(value.dtype()) && !value->operands.empty();
+}
+
 /// Appends the graph's nodes to the running trace, and returns its outputs.
-std::vector<Array> inlined(const Graph& graph, const std::map<std::string, Value>& inputs,
-                           const std::set<std::string>& trained) {
+std::vector<Array> inlined(const Graph& graph, const std::map<std::string, Value>& inputs) {
   Graph& into = Trace::current().graph();
   std::vector<Value> copies;
-  std::vector<bool> is_trained;
   for (const Value node : graph.nodes()) {
     if (const auto* input = node.as<Input>()) {
       copies.push_back(inputs.at(input->name));
-      is_trained.push_back(trained.contains(input->name));
       continue;
     }
-    const auto varies = [&](Value operand) -> bool { return is_trained[operand->id]; };
-    const bool follows_weight = std::ranges::any_of(node->operands, varies);
-    // Integers carry no gradient, so the weight would quietly stay as it is.
-    if (follows_weight && node.as<Cast>() && is_integer(node.dtype()) &&
-        size_of(node.dtype()) <= 2) {
-      throw Error(text("{} quantises what follows from a trained weight, and has no gradient",
-                       describe(node->origins)),
-                  "train only weights that come after it, or the model before it was quantised");
-    }
-    is_trained.push_back(follows_weight && is_float(node.dtype()));
     std::vector<Value> operands;
     for (const Value operand : node->operands) operands.push_back(copies[operand->id]);
     into.set_origins(node->origins);
@@ -162,12 +157,14 @@ std::vector<Array> TrainableModel::operator()(const NamedArrays& inputs,
   return within(source_->name, [&] {
     const Graph& whole = source_->model.graph;
     std::map<std::string, Value> given;
+    std::set<std::string> varying;
     Bindings sizes;
     const auto take = [&](const std::string& key, const Array& x, const Type& type) {
       within(key, [&] {
         match_shape(x, type.shape, sizes);
         given[key] = reshape(as_declared(x, type.dtype), shape_of(evaluate(type.shape, sizes)));
       });
+      if (may_vary(x)) varying.insert(key);
       return key;
     };
     const auto input_key = [](const std::string& name) { return text("input \"{}\"", name); };
@@ -183,11 +180,10 @@ std::vector<Array> TrainableModel::operator()(const NamedArrays& inputs,
            input.type());
     }
     std::map<FilePlace, std::string> keys;
-    std::set<std::string> trained;
     for (const auto& [name, x] : weights) {
       const auto& [place, literal] = source_->weight(name);
       const Type type{literal.view.dtype, shape_of(literal.view.shape)};
-      trained.insert(keys[place] = take(text("weight \"{}\"", name), x, type));
+      keys[place] = take(text("weight \"{}\"", name), x, type);
     }
 
     // The passes that a traced function skips run here, with the weights as further inputs.
@@ -204,7 +200,8 @@ std::vector<Array> TrainableModel::operator()(const NamedArrays& inputs,
                                      added[key] = graph.input(key, given.at(key).type());
                                    return reshape(added[key], node.shape());
                                  });
-    return inlined(raise_composites(simplify(raise_quantized(opened))), given, trained);
+    const Graph passable = with_straight_through(opened, varying);
+    return inlined(raise_composites(simplify(raise_quantized(passable))), given);
   });
 }
 

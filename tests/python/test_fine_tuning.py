@@ -10,10 +10,12 @@ import onnx
 import onnxruntime
 import pippin
 import pytest
+from coremltools.converters.mil import Builder as mb
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import numpy_helper
 from pippin import losses, nn, optim
 
+from coreml_builder import make_program, save
 from onnx_builder import make_model, node, random
 
 X = random(5, 2, 4, 4)
@@ -143,18 +145,86 @@ def test_a_save_that_fails_midway_leaves_the_earlier_one(kind, request, tmp_path
     assert contents(tmp_path) == before and not list(tmp_path.glob(".pippin*"))
 
 
+def assert_same_values_and_gradients(loaded, traced, *arguments):
+    def both(function):
+        loss = pippin.value_and_grad(lambda *a: pippin.sin(function(*a)).sum(), (0, 1))
+        value, (weights, x) = loss(*arguments)
+        return value, x, *weights.values()
+
+    for actual, expected in zip(both(loaded), both(traced), strict=True):
+        assert expected.any()
+        assert_allclose(actual, expected, rtol=1e-5, atol=1e-4)
+
+
+CODES = np.int8(WEIGHTS["fc.w"].T[:3] * 100)
+STEPS = {"fine": np.float32(2**-6), "coarse": np.float32(2**-5), "middle": np.uint8(100)}
+STEPS |= {"none": np.int8(0), "codes": CODES, "rows": np.int64([5, 3])}
+QUANTISED_HEADS = {
+    "pairs": [
+        node("DequantizeLinear", "d coarse middle", "e"),
+        node("DequantizeLinear", "codes fine", "f"),
+        node("MatMul", "e f", "g"),
+        node("QuantizeLinear", "g coarse middle", "h"),
+    ],
+    "integers": [node("QLinearMatMul", "d coarse middle codes fine none coarse middle", "h")],
+}
+
+
+@pytest.mark.parametrize("head", QUANTISED_HEADS)
+def test_gradients_go_straight_through_quantising(tmp_path, head):
+    nodes = [
+        node("QuantizeLinear", "conv.w fine none", "w8"),
+        node("DequantizeLinear", "w8 fine none", "w"),
+        node("Conv", "x w", "a"),
+        node("QuantizeLinear", "a coarse middle", "b"),
+        node("MaxPool", "b", "c", kernel_shape=[2, 2]),
+        node("Reshape", "c rows", "d"),
+        *QUANTISED_HEADS[head],
+        node("DequantizeLinear", "h coarse middle"),
+    ]
+    path = saved(tmp_path / "a.onnx", nodes, WEIGHTS | STEPS)
+    model = pippin.TrainableModel(path)
+
+    def traced(w, x):
+        features = nn.conv2d(x, nn.fake_quantize(w["conv.w"], 2**-6, 0, -128, 127))
+        peaks = nn.max_pool2d(nn.fake_quantize(features, 2**-5, 100, 0, 255), 2)
+        scores = peaks.reshape(5, 3) @ (CODES * STEPS["fine"])
+        return nn.fake_quantize(scores, 2**-5, 100, 0, 255)
+
+    weights = model.read_weights("conv.w")
+    assert_same_values_and_gradients(lambda w, x: model({"x": x}, w)["y"], traced, weights, X)
+    inference = pippin.compile(lambda x: model({"x": x})["y"], devices="cpu")
+    assert any("int8" in kernel for kernel in inference.kernels(X))
+
+
+def test_gradients_go_straight_through_a_package(tmp_path):
+    def build(x):
+        y = mb.conv(x=x, weight=mb.const(val=WEIGHTS["conv.w"], name="w"))
+        step = {"scale": STEPS["coarse"], "zero_point": STEPS["middle"]}
+        return mb.dequantize(input=mb.quantize(input=y, output_dtype="uint8", **step), **step)
+
+    model = pippin.TrainableModel(save(tmp_path, make_program(build, {"x": X})))
+    assert_same_values_and_gradients(
+        lambda w, x: model({"x": x}, w)["y0"],
+        lambda w, x: nn.fake_quantize(nn.conv2d(x, *w.values()), 2**-5, 100, 0, 255),
+        model.read_weights("*"),
+        X,
+    )
+
+
 def test_an_op_without_a_gradient_is_named(tmp_path):
     nodes = [
         node("Conv", "x conv.w", "a"),
-        node("QuantizeLinear", "a step", "b", name="squeeze"),
-        node("DequantizeLinear", "b step", "c"),
+        node("QuantizeLinear", "a step", "b"),
+        node("BitwiseNot", "b", "inverse", name="flip"),
+        node("DequantizeLinear", "inverse step", "c"),
         node("DequantizeLinear", "codes scales", "d", axis=0, name="expand"),
         node("Mul", "c d"),
     ]
     constants = {"step": np.float32(0.1), "codes": np.int8([1, 2]), "scales": random(2)}
     model = pippin.TrainableModel(saved(tmp_path / "a.onnx", nodes, WEIGHTS | constants))
     gradient = pippin.grad(lambda w: model({"x": X}, w)["y"].sum())
-    with pytest.raises(pippin.Error, match=r'QuantizeLinear "squeeze".*has no gradient'):
+    with pytest.raises(pippin.Error, match=r'BitwiseNot "flip".*has no gradient'):
         gradient(model.read_weights("conv.w"))
     with pytest.raises(pippin.Error, match=r'DequantizeLinear "expand".*has no gradient'):
         gradient(model.read_weights("scales"))
