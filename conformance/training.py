@@ -55,6 +55,65 @@ def loss_cases() -> Iterator[Case]:
     yield Case("mse_loss", ours, partial(F.mse_loss, weight=torch.tensor(weights)), (x, y), {})
 
 
+def overlap(a: list[float], b: list[float]) -> float:
+    """The IoU of two boxes, each a centre and a size."""
+    shared = 1.0
+    for axis in (0, 1):
+        ends = [(box[axis] - box[axis + 2] / 2, box[axis] + box[axis + 2] / 2) for box in (a, b)]
+        shared *= max(min(end for _, end in ends) - max(start for start, _ in ends), 0)
+    return shared / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+def yolo_box_by_box(raw: Any, truth: Any, anchors: Any, **options: Any) -> Any:
+    """PyTorch has no such loss, so this is one image's, as a loop over its boxes."""
+    places = list(np.ndindex(raw.shape[:3]))
+    objects = {
+        (row, column, k): [column + x, row + y, width, height]
+        for row, column, k in places
+        for x, y, width, height, is_object in [truth[row, column, k, :5].tolist()]
+        if is_object
+    }
+    total = torch.zeros(())
+    for place in places:
+        (row, column, k), found, wanted = place, raw[place], truth[place]
+        offsets, confidence = found[:2].sigmoid(), found[4].sigmoid()
+        centre = offsets + torch.tensor([column, row])
+        box = [*centre.tolist(), *(found[2:4].exp() * anchors[k]).tolist()]
+        if place not in objects:
+            if all(overlap(box, other) <= options["ignore_iou"] for other in objects.values()):
+                total = total + options["scale_no_object"] * confidence**2
+            continue
+        goal = overlap(box, objects[place]) if options["rescore"] else 1
+        terms = {
+            "scale_xy": F.mse_loss(offsets, wanted[:2], reduction="sum"),
+            "scale_wh": F.mse_loss(found[2:4], (wanted[2:4] / anchors[k]).log(), reduction="sum"),
+            "scale_object": (confidence - goal) ** 2,
+            "scale_class": F.cross_entropy(found[5:], wanted[5:]),
+        }
+        total = total + sum(options[scale] * term for scale, term in terms.items())
+    return total
+
+
+def yolo_cases() -> Iterator[Case]:
+    raw, anchors = random(3, 4, 5, 2, 8) / 2, np.array([[1, 2], [2.5, 1.5]], np.float32)
+    truth = rng.uniform(0.1, 0.9, raw.shape).astype(np.float32)
+    truth[..., 2:4] *= 3
+    truth[..., 4] = truth[..., 4] > 0.75
+    truth[..., 5:] /= truth[..., 5:].sum(-1, keepdims=True)
+    truth[0] = 0  # An image without objects.
+
+    def ours(x: Any, anchors: Any, **options: Any) -> Any:
+        return losses.yolo_loss(x, truth, anchors, reduction="none", **options)
+
+    def theirs(x: Any, anchors: Any, **options: Any) -> Any:
+        images = zip(x, torch.tensor(truth), strict=True)
+        return torch.stack([yolo_box_by_box(*image, anchors, **options) for image in images])
+
+    scales = {"scale_xy": 2, "scale_wh": 0.7, "scale_object": 4, "scale_class": 1.5}
+    for options in each(scale_no_object=(0.5,), ignore_iou=(0.3, 0.6), rescore=BOTH):
+        yield Case("yolo_loss", ours, theirs, (raw, anchors), scales | options)
+
+
 def recurrent_cases() -> Iterator[Case]:
     """Unlike the forward cases, these take their weights as arguments."""
     for name in ("rnn", "gru", "lstm"):
@@ -194,7 +253,7 @@ def main() -> int:
         if error > TOLERANCE:
             print(f"{name}: an error of {error:.1e} for {setting}", file=sys.stderr)
 
-    for case in (*layer_cases(), *recurrent_cases(), *loss_cases()):
+    for case in (*layer_cases(), *recurrent_cases(), *loss_cases(), *yolo_cases()):
         plain = [getattr(x, "shape", x) for x in (*case.arguments, case.options)]
         note(case.layer, gradient_error(case, device), plain)
     for name, options in optimiser_settings():
