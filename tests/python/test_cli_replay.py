@@ -8,7 +8,7 @@ from onnx_builder import make_model, node, one_op, random
 
 PREFIX = "pippin: layers: "
 LINE = (
-    "matmul: %0 = input(type=f32[8, 64], strides=[1, 8]); "
+    "matmul: %0 = input(type=f32[8, 64], strides=[2, 16]); "
     "%1 = weights(type=f32[64, 32], low=-0.2, high=0.2); %2 = matmul(%0, %1); %3 = output(%2)"
 )
 
@@ -113,7 +113,7 @@ def test_a_kernel_that_depends_on_dynamic_sizes_replays(cli, logged):
     [
         (lambda a: a @ a, [np.ones((4, 4), np.int32)], "reference kernel"),
         (lambda a, b: a @ b, [random(40, 40)] * 2, "packed in each run"),
-        (lambda a: a.T @ random(40, 40), [random(40, 40)], "6400 bytes are copied"),
+        (lambda a: a[:, ::2] @ random(40, 40), [random(40, 80)], "6400 bytes are copied"),
         (
             lambda a: a + pippin.multiply(random(99, 1), random(99)),
             [random(2, 99, 99)],
@@ -159,7 +159,7 @@ def test_a_mismatch_is_a_failure(cli):
         ("[64, 32]", "[63, 32]", "part 3: matmul: the inner sizes differ"),
         ("low=-0.2", "low=1", "part 2: there is no range from 1 to 0.2"),
         ("low=", "zeros=9, block=[3, 1], low=", "the block [3, 1] does not divide"),
-        ("strides=[1, 8]", "strides=[1]", "the strides [1] do not suit f32[8, 64]"),
+        ("strides=[2, 16]", "strides=[1]", "the strides [1] do not suit f32[8, 64]"),
         ("output(%2)", "output(%2, strides=[1, 1])", "overlap"),
         ("[8, 64]", "[n, 64]", "n"),
     ],
