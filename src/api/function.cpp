@@ -120,16 +120,16 @@ TraceCache::TraceCache(const Options& options) : settings_(options_for_tracing(o
 void TraceCache::compile(CompiledTrace& entry, const TracedCall& call) const {
   const Graph& graph = entry.trace->graph();
   if (graph.outputs().empty()) return;
-  ImportedModel model{
-      with_sizes_as_inputs(specialise(graph, call.sizes, entry.pinned), entry.sizes)};
-  if (settings_.compile.precision != Precision::declared)
-    model.graph = with_marks_as_casts(model.graph);
-  if (entry.trace->has_gradients) model.graph = hasten_endings(model.graph);
   // Work goes to its arguments, and otherwise to the device that suits the first call's sizes.
   Targets targets = entry.gpu >= 0 && settings_.devices == "auto"
                         ? choose_targets(text("cuda:{}", entry.gpu), {}, 1, Precision::declared)
                         : settings_.targets;
   targets.sizes.known = call.sizes;
+  ImportedModel model{
+      with_sizes_as_inputs(specialise(graph, call.sizes, targets, entry.pinned), entry.sizes)};
+  if (settings_.compile.precision != Precision::declared)
+    model.graph = with_marks_as_casts(model.graph);
+  if (entry.trace->has_gradients) model.graph = hasten_endings(model.graph);
   entry.executable =
       std::make_unique<Executable>("", std::move(model), std::move(targets), settings_.compile);
 }

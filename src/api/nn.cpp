@@ -3,6 +3,8 @@
 #include "api/dropout.h"
 #include "api/promotion.h"
 #include "import/layers.h"
+#include "ops/channel_norm.h"
+#include "ops/diagonals.h"
 #include "ops/indexing.h"
 #include "ops/ops.h"
 
@@ -83,13 +85,15 @@ Array with_heads_of(const Array& query, const Array& x) {
 }
 
 /// What is added to the scores, if anything.
-std::optional<Array> score_bias(const Array& query, const Array& key,
-                                const AttentionOptions& options) {
-  std::optional<Array> bias = options.mask;
-  if (bias && bias->dtype() == DType::boolean) bias = where(*bias, 0.0, -HUGE_VAL);
+Value score_bias(Value q, Value k, const AttentionOptions& options) {
+  if (!options.mask)
+    return options.is_causal ? causal_bias(q.graph(), q.dtype(), q.dim(-2), k.dim(-2)) : Value();
+  const Array& mask = *options.mask;
+  const Value bias =
+      value_as(mask.dtype() == DType::boolean ? where(mask, 0.0, -HUGE_VAL) : mask, q.dtype());
   if (!options.is_causal) return bias;
-  const Array is_visible = arange(0, key.size(-2)) <= expand_dims(arange(0, query.size(-2)), {1});
-  return where(is_visible, bias.value_or(0.0), -HUGE_VAL);
+  const Value causal = causal_bias(q.graph(), q.dtype(), q.dim(-2), k.dim(-2));
+  return select(apply(Fn::equal, causal, scalar_like(q, 0)), bias, causal);
 }
 
 }  // namespace
@@ -155,19 +159,17 @@ Array batch_norm(const Array& x, const Array& running_mean, const Array& running
 
 Array group_norm(const Array& x, int64_t num_groups, const NormOptions& options) {
   return normalised_by_channel("group_norm", {x}, options, [&](Value v, Value weight, Value bias) {
-    const Value groups = importer::in_groups(v, num_groups);
-    const Value y = pippin::layer_norm(groups, importer::axes_from(2, groups), options.epsilon);
-    return importer::scale_and_shift(reshape(y, v.shape()), weight, bias);
+    importer::in_groups(v, num_groups);  // For its checks.
+    return channel_norm({num_groups, options.epsilon}, v, weight, bias);
   });
 }
 
 Array instance_norm(const Array& x, const NormOptions& options) {
-  return normalised_by_channel(
-      "instance_norm", {x}, options, [&](Value v, Value weight, Value bias) {
-        check(v.rank() > 2, "expected a batch, channels and spatial axes");
-        const Value y = pippin::layer_norm(v, importer::axes_from(2, v), options.epsilon);
-        return importer::scale_and_shift(y, weight, bias);
-      });
+  return normalised_by_channel("instance_norm", {x}, options,
+                               [&](Value v, Value weight, Value bias) {
+                                 check(v.rank() > 2, "expected a batch, channels and spatial axes");
+                                 return channel_norm({v.dim(1), options.epsilon}, v, weight, bias);
+                               });
 }
 
 Array scaled_dot_product_attention(const Array& query, const Array& key, const Array& value,
@@ -177,16 +179,17 @@ Array scaled_dot_product_attention(const Array& query, const Array& key, const A
     const auto shared = [&](const Array& x) {
       return value_as(options.grouped ? with_heads_of(query, x) : x, dtype);
     };
-    // The op's own scale is fixed, and this one may change from call to call.
-    const Array scale = options.scale ? *options.scale : rsqrt(query.size(-1));
-    const Value q = value_as(query, dtype) * value_as(scale, widened(dtype));
+    // The op's own scale is fixed, and a given one may change from call to call.
+    const Value unscaled = value_as(query, dtype);
+    const auto [q, scale] =
+        options.scale ? std::pair(unscaled * value_as(*options.scale, widened(dtype)), 1.0)
+                      : importer::with_default_scale(unscaled);
     const Value k = shared(key);
     const Value v = shared(value);
-    const std::optional<Array> bias = score_bias(query, key, options);
-    const Value added = bias ? value_as(*bias, q.dtype()) : Value();
+    const Value added = score_bias(q, k, options);
     if (!options.dropout || !drops(*options.dropout))
-      return rounded(attention(q, k, v, added, 1), dtype);
-    const Value scores = matmul(q, transpose(k));
+      return rounded(attention(q, k, v, added, scale), dtype);
+    const Value scores = matmul(q, transpose(k)) * scale;
     const Value shares = pippin::softmax(added ? scores + added : scores, -1);
     return rounded(matmul(dropped(shares, *options.dropout), v), dtype);
   });

@@ -3,7 +3,9 @@
 #include "api/dropout.h"
 #include "api/promotion.h"
 #include "import/layers.h"
+#include "ops/channel_norm.h"
 #include "ops/elementwise.h"
+#include "ops/moments.h"
 #include "ops/random.h"
 #include "ops/views.h"
 #include "pippin/grad.h"
@@ -64,9 +66,7 @@ Array batch_norm_training(const Array& x, RunningStatistics* running, const Norm
     v.graph().require({2, Requirement::Relation::at_most, count,
                        "training needs more than one element in each channel"});
 
-    const Value average = mean(v, axes, KeepDims::yes);
-    const Value centred = v + -average;  // So its gradient is summed first, and then negated.
-    const Value variance = mean(centred * centred, axes, KeepDims::yes);
+    const ChannelNorm op{.groups = v.dim(1), .epsilon = options.epsilon, .spans_batch = true};
     if (running) {
       const auto follow = [&](std::string_view name, Array& statistic, Value now,
                               const Array& scale) {
@@ -76,15 +76,14 @@ Array batch_norm_training(const Array& x, RunningStatistics* running, const Norm
         statistic = astype(old * (1 - momentum) + next * (scale * momentum), statistic.dtype());
       };
       const Array n = Trace::current().number(count);
-      follow("running_mean", running->mean, average, 1);
-      follow("running_var", running->var, variance, n / (n - 1));
+      const Value moments = op.moments(v);
+      follow("running_mean", running->mean, row_of(moments, Moments::kMean), 1);
+      follow("running_var", running->var, row_of(moments, Moments::kVariance), n / (n - 1));
     }
     const auto spread = [&](const std::optional<Array>& values) {
       return values ? importer::per_channel(value_as(*values, dtype), v) : Value{};
     };
-    const Value factor =
-        importer::scale_and_shift(rsqrt(variance + options.epsilon), spread(options.weight), {});
-    return rounded(importer::scale_and_shift(centred, factor, spread(options.bias)), dtype);
+    return rounded(channel_norm(op, v, spread(options.weight), spread(options.bias)), dtype);
   });
 }
 

@@ -1,8 +1,12 @@
 #include "api/specialise.h"
 
+#include <algorithm>
+
 #include "devices/cpu/group_norms.h"
+#include "ops/channel_norm.h"
 #include "ops/gradient.h"
 #include "ops/norms.h"
+#include "ops/recurrent_gradient.h"
 #include "ops/sources.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -68,29 +72,41 @@ bool hides_a_size(Value value) {
 
 }  // namespace
 
-Graph specialise(const Graph& graph, const Bindings& sizes, Bindings& pinned) {
+Graph specialise(const Graph& graph, const Bindings& sizes, const Targets& targets,
+                 Bindings& pinned) {
   Graph unified = substituted(graph, substitution_for(graph, sizes));
-  Substitution values;
+  Symbols symbols;
   for (const Requirement& fact : unified.requirements()) {
     if (fact.relation != Requirement::Relation::broadcasts_to) continue;
-    for (const auto& [symbol, size] : sizes) {
-      const Substitution value{{symbol, size}};
-      if (fact.left.substituted(value) == fact.left && fact.right.substituted(value) == fact.right)
-        continue;
-      values.emplace(symbol, size);
-      pinned.emplace(symbol, size);
-    }
+    fact.left.collect_symbols(symbols);
+    fact.right.collect_symbols(symbols);
+  }
+  for (const Value node : unified.nodes()) {
+    const auto lacks = [&](const auto& device) { return !device->supports(node); };
+    if (node.as<RecurrentGradient>() && std::ranges::any_of(targets.devices, lacks))
+      RecurrentGradient::steps(node).collect_symbols(symbols);
+  }
+  Substitution values;
+  for (const auto& [symbol, size] : sizes) {
+    if (!symbols.contains(symbol)) continue;
+    values.emplace(symbol, size);
+    pinned.emplace(symbol, size);
   }
   return values.empty() ? std::move(unified) : substituted(unified, values);
 }
 
 Graph with_sizes_as_inputs(Graph graph, std::vector<Dim>& formulas) {
-  graph = expand(std::move(graph),
-                 [](Value value) { return !hides_a_size(value) && !value.as<StopGradient>(); });
+  graph = expand(std::move(graph), [](Value value) {
+    return !hides_a_size(value) && !value.as<StopGradient>() && !value.as<ChannelNorm>();
+  });
+  std::map<std::string, Value> inputs;  // One for each size, so that equal nodes can be merged.
   return rewrite(graph, [&](Value value) -> Value {
     if (!value.as<Dims>() || value->op.is_fixed()) return {};
-    formulas.push_back(value.as<Dims>()->values.front());
-    return value.graph().input(text("size {}", formulas.size()), value.type());
+    const Dim& formula = value.as<Dims>()->values.front();
+    Value& input = inputs[text("{} as {}", formula, value.type())];
+    if (input) return input;
+    formulas.push_back(formula);
+    return input = value.graph().input(text("size {}", formulas.size()), value.type());
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "runtime/targets.h"
 
 namespace pippin {
 
@@ -11,7 +12,9 @@ namespace pippin {
 ///
 /// Where formulas meet, as the halves of a row do, only the values can show that. Their symbols
 /// become constants, and are added to `pinned`: the graph is only for calls that agree on those.
-Graph specialise(const Graph& graph, const Bindings& sizes, Bindings& pinned);
+/// So does the length of a loop that one of the targets must unroll.
+Graph specialise(const Graph& graph, const Bindings& sizes, const Targets& targets,
+                 Bindings& pinned);
 
 /// Turns each varying size that the graph computes with, such as the count in a mean, into a new
 /// last input, which needs no kernel to fill it in. Their formulas are appended to `formulas`.

@@ -45,7 +45,8 @@ Value Backward::zeros(const Shape& shape) const { return broadcast_to(scalar_lik
 bool apply_gradient_rule(const Backward& step) {
   const auto& families = once([] {
     return std::array{elementwise_gradients(), movement_gradients(), reduction_gradients(),
-                      product_gradients(),     sliding_gradients(),  recurrent_gradients()};
+                      norm_gradients(),        product_gradients(),  sliding_gradients(),
+                      recurrent_gradients()};
   });
   return std::ranges::any_of(families, [&](std::span<const GradientRule> rules) {
     return std::ranges::any_of(rules, [&](GradientRule rule) { return rule(step); });

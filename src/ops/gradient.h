@@ -63,6 +63,7 @@ bool rule_for(const Backward& step) {
 std::span<const GradientRule> elementwise_gradients();
 std::span<const GradientRule> movement_gradients();
 std::span<const GradientRule> reduction_gradients();
+std::span<const GradientRule> norm_gradients();
 std::span<const GradientRule> product_gradients();
 std::span<const GradientRule> sliding_gradients();
 std::span<const GradientRule> recurrent_gradients();

@@ -1,5 +1,6 @@
 // The gradients of matmul, attention and Fourier transforms.
 
+#include "ops/attention_gradient.h"
 #include "ops/fft.h"
 #include "ops/gradient.h"
 #include "ops/ops.h"
@@ -22,21 +23,21 @@ void backward(const MatMul&, const Backward& step) {
   if (step.wants(1)) step.add(1, right_gradient(step.x(0), step.x(1), step.dy));
 }
 
-/// The weights are computed again, since they are far larger than the operands.
+/// The gradient of a bias is as large as the scores, so then nothing is saved by hiding them.
 void backward(const Attention& op, const Backward& step) {
-  const Value q = step.x(0);
-  const Value k = step.x(1);
-  const Value v = step.x(2);
-  const Value scores = matmul(q, transpose(k)) * op.scale;
-  Value weights = softmax(step.y->operands.size() == 4 ? scores + step.x(3) : scores, -1);
-  if (op.clears_nans) weights = only_where(is_equal(weights, weights), weights);
-
-  const Value usual = reduce(Reduction::sum, step.dy * step.y, {-1}, KeepDims::yes);
-  const Value d_scores = (matmul(step.dy, transpose(v)) - usual) * weights;
-  step.add(0, matmul(d_scores, k) * op.scale);
-  step.add(1, matmul(transpose(d_scores), q) * op.scale);
-  step.add(2, matmul(transpose(weights), step.dy));
-  step.add(3, d_scores);
+  const AttentionGradient back{op};
+  std::vector<Value> operands = step.y->operands;
+  operands.insert(operands.begin() + 3, {step.y, step.dy});
+  if (step.wants(3)) {
+    const std::vector<Value> gradients = back.spelled_out(operands);
+    for (size_t i = 0; i < gradients.size(); ++i) step.add(i, gradients[i]);
+    return;
+  }
+  const Value stack = step.y.graph().add(back, std::move(operands));
+  for (int i = 0; i < 3; ++i) {
+    const Value padded = squeeze(narrow(stack, 0, i, 1), {0});
+    step.add(i, narrow(narrow(padded, -2, 0, step.x(i).dim(-2)), -1, 0, step.x(i).dim(-1)));
+  }
 }
 
 /// The adjoint of a transform goes the other way, with the same divisor.

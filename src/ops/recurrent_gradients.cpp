@@ -1,13 +1,9 @@
-// The op's result holds every state, so the gates of all steps are found again by one matmul. What
-// is left to do step by step is linear: a few products with known factors, and a matmul. Those
-// steps are unrolled, so the backward graph is for one length of sequence.
-
-#include <algorithm>
-#include <functional>
+// The op's result holds every state, so the gates of all steps are found again by one matmul each.
+// That gives the factors of `RecurrentGradient`, which is all that must go step by step.
 
 #include "ops/gradient.h"
 #include "ops/ops.h"
-#include "ops/recurrent.h"
+#include "ops/recurrent_gradient.h"
 
 namespace pippin {
 namespace {
@@ -44,64 +40,41 @@ struct Activated {
 class Unwinder {
  public:
   Unwinder(const Recurrent& op, const Backward& step)
-      : op_(op),
-        step_(step),
-        steps_(step.fixed(step.x(0).dim(0))),
-        h_(history(step.y, 0, 0)),
-        seen_(op.gates(), h_) {
-    for (int gate = 0; gate < op.gates(); ++gate)
-      weights_.push_back(transpose(of_gate(1, 0, gate)));
-  }
+      : op_(op), step_(step), steps_(step.x(0).dim(0)), h_(history(0, 0)), seen_(op.gates(), h_) {}
 
   void run() {
-    if (steps_ == 0) return step_.add(2, squeeze(step_.dy, {1}));
-    const Transition back = op_.cell == Cell::rnn ? rnn() : op_.cell == Cell::lstm ? lstm() : gru();
-    State d(op_.parts());
-    const auto add_own = [&](int64_t t) {
-      for (int part = 0; part < op_.parts(); ++part) {
-        const Value own = at(part_of(step_.dy, 0, part), t);
-        d[part] = d[part] ? d[part] + own : own;
-      }
-    };
-    std::vector<Value> d_gates(steps_);
-    for (int64_t t = steps_ - 1; t >= 0; --t) {
-      add_own(t + 1);
-      d_gates[t] = back(t, d);
-    }
-    add_own(0);
-    step_.add(2, concat(d, 0));
-    to_inputs_and_weights(split(concat(d_gates, 0), 2, Shape(op_.gates(), h_.dim(2))));
+    std::vector<Value> operands = op_.cell == Cell::rnn    ? rnn()
+                                  : op_.cell == Cell::lstm ? lstm()
+                                                           : gru();
+    operands.insert(operands.begin(), {step_.dy, transpose(step_.x(1))});
+    const Value all = step_.y.graph().add(RecurrentGradient{op_.cell, op_.places}, operands);
+    const Value d_input = narrow(all, 0, 0, steps_);
+    step_.add(0, d_input);
+    step_.add(2, transpose(narrow(part_of(all, 0, steps_), 1, 0, op_.parts()), {1, 0, 2}));
+    to_weights(d_input);
   }
 
  private:
-  using State = std::vector<Value>;
-  /// Takes the state's gradient back through step `t`, and returns that of the gates' inputs.
-  using Transition = std::function<Value(int64_t t, State& d)>;
-
-  static Value part_of(Value x, int axis, int64_t index) {
+  static Value part_of(Value x, int axis, const Dim& index) {
     return squeeze(narrow(x, axis, index, 1), {axis});
   }
-  static Value at(Value x, int64_t t) { return narrow(x, 0, t, 1); }
-  Value history(Value states, int part, int64_t first) const {
-    return narrow(part_of(states, 0, part), 0, first, steps_);
+  Value history(int part, int64_t first) const {
+    return narrow(part_of(step_.y, 0, part), 0, first, steps_);
   }
   Value of_gate(size_t operand, int axis, int gate) const {
     return part_of(step_.x(operand), axis, op_.places[gate]);
   }
   bool has_terms() const { return step_.y->operands.size() == 4; }
-  Value input(int gate) const { return narrow(of_gate(0, 2, gate), 0, 0, steps_); }
+  Value input(int gate) const { return of_gate(0, 2, gate); }
   Value weighted(int gate) const { return matmul(seen_[gate], of_gate(1, 0, gate)); }
 
-  Transition rnn() const {
-    const Value slope = Activated(op_.candidate, input(0) + weighted(0)).slope;
-    return [slope, weights = weights_[0]](int64_t t, State& d) {
-      const Value d_gate = d[0] * at(slope, t);
-      d[0] = matmul(d_gate, weights);
-      return d_gate;
-    };
+  // Each of these three returns the cell's factors.
+
+  std::vector<Value> rnn() const {
+    return {Activated(op_.candidate, weighted(0) + input(0)).slope};
   }
 
-  Transition gru() {
+  std::vector<Value> gru() {
     const auto past = [&](int gate) {
       return has_terms() ? weighted(gate) + of_gate(3, 0, gate) : weighted(gate);
     };
@@ -116,23 +89,12 @@ class Unwinder {
     const Value to_r = (resets_after ? past_n : h_) * r.slope;
     const Value to_u = (h_ - n.y) * u.slope;
     const Value to_n = (1 - u.y) * n.slope;
-    const Value weights = concat({weights_.begin(), weights_.end() - (resets_after ? 0 : 1)}, 0);
-    return [=, this](int64_t t, State& d) {
-      const Value d_u = d[0] * at(to_u, t);
-      const Value d_n = d[0] * at(to_n, t);
-      const Value d_reset = resets_after ? d_n : matmul(d_n, weights_[2]);
-      const Value d_r = d_reset * at(to_r, t);
-      const Value passed = d_reset * at(r.y, t);
-      const Value kept = d[0] * at(u.y, t);
-      d[0] = resets_after ? matmul(concat({d_r, d_u, passed}, 2), weights) + kept
-                          : matmul(concat({d_r, d_u}, 2), weights) + (kept + passed);
-      return concat({d_r, d_u, d_n}, 2);
-    };
+    return {to_r, to_u, to_n, u.y, r.y};
   }
 
-  Transition lstm() {
-    const Value old_c = history(step_.y, 1, 0);
-    const Value c = history(step_.y, 1, 1);
+  std::vector<Value> lstm() {
+    const Value old_c = history(1, 0);
+    const Value c = history(1, 1);
     peeped_ = {old_c, old_c, c};
     const auto with_peephole = [&](Value sum, int gate, Value factor) {
       return has_terms() ? sum + factor * of_gate(3, 0, gate) : sum;
@@ -156,43 +118,33 @@ class Unwinder {
     const Value to_z = unclipped(i.y * z.slope);
     const Value to_c = with_peephole(o.y * shown.slope, 2, to_o);
     const Value to_old_c = with_peephole(with_peephole(unclipped(f.y), 0, to_i), 1, to_f);
-    const Value weights = concat(weights_, 0);
-    return [=](int64_t t, State& d) {
-      const Value d_c = d[1] + d[0] * at(to_c, t);
-      const Value d_gates =
-          concat({d_c * at(to_i, t), d_c * at(to_f, t), d[0] * at(to_o, t), d_c * at(to_z, t)}, 2);
-      d[1] = d_c * at(to_old_c, t);
-      d[0] = matmul(d_gates, weights);
-      return d_gates;
-    };
+    return {to_i, to_f, to_o, to_z, to_c, to_old_c};
   }
 
-  void to_inputs_and_weights(const std::vector<Value>& d_gates) const {
-    std::vector<Value> d_input(op_.gates());
+  /// The weights' gradient lies in memory as models store them, with the gates' units first.
+  void to_weights(Value d_input) const {
     std::vector<Value> d_weights(op_.gates());
     std::vector<Value> d_terms(3);
     for (int gate = 0; gate < op_.gates(); ++gate) {
       const int place = op_.places[gate];
-      const Value d_past = gate == 2 && reset_ ? d_gates[gate] * reset_ : d_gates[gate];
-      d_input[place] = unsqueeze(d_gates[gate], {2});
-      d_weights[place] = unsqueeze(summed_outer_product(seen_[gate], d_past), {0});
+      const Value d_gate = part_of(d_input, 2, place);
+      const Value d_past = gate == 2 && reset_ ? d_gate * reset_ : d_gate;
+      d_weights[place] = unsqueeze(summed_outer_product(d_past, seen_[gate]), {0});
       if (!has_terms() || gate == 3) continue;
       const Value each = peeped_.empty() ? d_past : d_past * peeped_[gate];
       d_terms[place] = unsqueeze(reduce(Reduction::sum, each, {0, 1}, KeepDims::no), {0});
     }
-    step_.add(0, concat(d_input, 2));
-    step_.add(1, concat(d_weights, 0));
+    step_.add(1, transpose(concat(d_weights, 0)));
     if (has_terms()) step_.add(3, concat(d_terms, 0));
   }
 
   const Recurrent& op_;
   const Backward& step_;
-  int64_t steps_;
-  Value h_;                     // Before each step.
-  std::vector<Value> seen_;     // What each gate's weights multiply.
-  std::vector<Value> weights_;  // Each gate's, transposed.
-  std::vector<Value> peeped_;   // The cells that an LSTM's gates see.
-  Value reset_;                 // The gate that a GRU applies after its weights.
+  Dim steps_;
+  Value h_;                    // Before each step.
+  std::vector<Value> seen_;    // What each gate's weights multiply.
+  std::vector<Value> peeped_;  // The cells that an LSTM's gates see.
+  Value reset_;                // The gate that a GRU applies after its weights.
 };
 
 void backward(const Recurrent& op, const Backward& step) { Unwinder(op, step).run(); }

@@ -1,4 +1,4 @@
-// The gradients of reductions, running sums, softmax and the norms.
+// The gradients of reductions, running sums and softmax.
 
 #include "ops/gradient.h"
 #include "ops/norms.h"
@@ -9,10 +9,6 @@ namespace {
 
 Value folded(Reduction kind, Value x, const Axes& axes) {
   return reduce(kind, x, {axes.begin(), axes.end()}, KeepDims::yes);
-}
-
-Value averaged(Value x, const Axes& axes) {
-  return mean(x, {axes.begin(), axes.end()}, KeepDims::yes);
 }
 
 void backward(const Reduce& op, const Backward& step) {
@@ -37,24 +33,8 @@ void backward(const Softmax& op, const Backward& step) {
   step.add(0, step.y * (step.dy - folded(Reduction::sum, step.dy * step.y, {op.axis})));
 }
 
-/// For y = x / sqrt(mean(x²) + epsilon). It finds y again, so that only x need be kept.
-Value rms_gradient(Value x, Value dy, const Axes& axes, double epsilon) {
-  const Value scale = rsqrt(averaged(x * x, axes) + epsilon);
-  return (dy - x * (averaged(dy * x, axes) * scale * scale)) * scale;
-}
-
-void backward(const RmsNorm& op, const Backward& step) {
-  step.add(0, rms_gradient(step.x(), step.dy, op.axes, op.epsilon));
-}
-
-void backward(const LayerNorm& op, const Backward& step) {
-  const auto centred = [&](Value x) { return x - averaged(x, op.axes); };
-  step.add(0, rms_gradient(centred(centred(step.x())), centred(step.dy), op.axes, op.epsilon));
-}
-
 constexpr GradientRule kRules[] = {rule_for<Reduce, backward>, rule_for<CumSum, backward>,
-                                   rule_for<Softmax, backward>, rule_for<RmsNorm, backward>,
-                                   rule_for<LayerNorm, backward>};
+                                   rule_for<Softmax, backward>};
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "ops/gradient.h"
+#include "ops/recurrent_gradient.h"
 
 namespace pippin {
 namespace {
@@ -56,13 +57,17 @@ class Differentiator {
     std::vector<Value*> totals;
     for (const Value operand : node->operands) totals.push_back(total_of(operand));
     const Value dy = *total_of(node);
-    if (apply_gradient_rule({node, dy, std::move(totals), sizes_})) return;
+    const Backward step{node, dy, std::move(totals), sizes_};
+    if (apply_gradient_rule(step)) return;
     if (!node->op.is_composite()) {
       throw Error(text("the op {} has no gradient", node->op.name()),
                   "keep gradients away from it with stop_gradient");
     }
     const auto first = static_cast<int>(graph_.size());
-    const Seed seed{node->op.decompose(node->operands), dy};
+    const auto* loop = node.as<RecurrentGradient>();
+    const Seed seed{loop ? loop->unrolled(node->operands, step.fixed(loop->steps(node)))
+                         : node->op.decompose(node->operands),
+                    dy};
     sweep(first, {&seed, 1}, /*names_nodes=*/false);
   }
 

@@ -9,10 +9,27 @@
 namespace pippin {
 namespace {
 
-/// Views the reduced axes as one last axis.
-Value reduce_along_rows(Value value) {
+/// Each node's users, with a null one for each output that it is.
+std::vector<std::vector<Value>> uses_of(const Graph& graph) {
+  std::vector<std::vector<Value>> uses = users_of(graph);
+  for (const Output& output : graph.outputs()) uses[output.value->id].emplace_back();
+  return uses;
+}
+
+/// Whether it sums a product over a batch, as for the gradient of a scale, and is alone in reading
+/// that product. With the views on its factors, the product is never stored.
+bool sums_own_product(Value value, const std::vector<std::vector<Value>>& uses) {
   const auto* op = value.as<Reduce>();
-  if (!op || op->axes == Axes{value.rank() - 1}) return {};
+  if (!op || op->axes != all_axes(op->axes.size())) return false;
+  const Value x = value.operand(0);
+  return is_applied(Fn::mul, x) && uses[x->id].size() == 1 && x.operand(0) != x.operand(1) &&
+         x.operand(0).shape() == x.shape() && x.operand(1).shape() == x.shape();
+}
+
+/// Views the reduced axes as one last axis.
+Value reduce_along_rows(Value value, bool views_factors) {
+  const auto* op = value.as<Reduce>();
+  if (!op || op->axes == Axes{value.rank() - 1}) return value;
   const Value x = value.operand(0);
   std::vector<int64_t> order;
   Shape rows;
@@ -23,7 +40,9 @@ Value reduce_along_rows(Value value) {
   }
   order.insert(order.end(), op->axes.begin(), op->axes.end());
   rows.push_back(element_count(permuted(x.shape(), op->axes)));
-  const Value reduced = reduce(op->kind, reshape(transpose(x, order), rows), {-1}, KeepDims::yes);
+  const auto in_rows = [&](Value whole) { return reshape(transpose(whole, order), rows); };
+  const Value terms = views_factors ? in_rows(x.operand(0)) * in_rows(x.operand(1)) : in_rows(x);
+  const Value reduced = reduce(op->kind, terms, {-1}, KeepDims::yes);
   return reshape(reduced, value.shape());
 }
 
@@ -58,13 +77,6 @@ Value delay_squeeze(Value value) {
           reshape_directly(broadcast_to(operand, value.shape()), squeezed->operand(0).shape());
   }
   return reshape(value.graph().add(value->op, std::move(operands)), value.shape());
-}
-
-/// Each node's users, with a null one for each output that it is.
-std::vector<std::vector<Value>> uses_of(const Graph& graph) {
-  std::vector<std::vector<Value>> uses = users_of(graph);
-  for (const Output& output : graph.outputs()) uses[output.value->id].emplace_back();
-  return uses;
 }
 
 /// Turns the two halves of one matmul's result into two matmuls, each on half of the weights. The
@@ -249,7 +261,11 @@ class ViewHoister {
 }  // namespace
 
 Graph prepare_fusion(const Graph& source) {
-  Graph graph = rewrite(rewrite(source, reduce_along_rows), delay_squeeze);
+  const std::vector<std::vector<Value>> uses = uses_of(source);
+  Graph graph = rebuild(source, [&](Value node, Graph& into, std::vector<Value> operands) {
+    return reduce_along_rows(into.add(node->op, std::move(operands)), sums_own_product(node, uses));
+  });
+  graph = rewrite(graph, delay_squeeze);
   graph = rebuild(graph, GateSplitter(graph));
   graph = rebuild(graph, RowPicker(graph));
   return rebuild(graph, ViewHoister(graph));

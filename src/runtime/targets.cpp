@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/recurrent_gradient.h"
 #include "passes/passes.h"
 #include "runtime/precision.h"
 
@@ -35,7 +36,9 @@ bool is_accepted(const Device& device, Value node) {
 
 std::string refusal_of(const Device& device, Value node) {
   if (is_accepted(device, node)) return {};
-  if (!node->op.is_composite()) return device.refusal(node);
+  const bool cannot_unroll =
+      node.as<RecurrentGradient>() && !RecurrentGradient::steps(node).is_constant();
+  if (!node->op.is_composite() || cannot_unroll) return device.refusal(node);
   Graph alone;
   alone.set_origins(node->origins);
   std::vector<Value> operands;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/attention_gradient.h"
 #include "ops/delta_rule.h"
 #include "ops/dequantize.h"
 #include "ops/experts.h"
@@ -13,6 +14,7 @@
 #include "ops/ordering.h"
 #include "ops/overwrite.h"
 #include "ops/recurrent.h"
+#include "ops/recurrent_gradient.h"
 #include "passes/fuse.h"
 
 namespace pippin {
@@ -46,6 +48,11 @@ Work arithmetic_of(Value node, const TypicalSizes& sizes) {
     return {.operations = DeltaRule::kFlops * rows * sizes.elements(keys),
             .line_length = sizes.of(keys.dim(1) * keys.dim(-1))};
   }
+  if (node.as<RecurrentGradient>()) {
+    return {.unit = Unit::matmul,
+            .operations = 2 * results * sizes.of(node.dim(-1)),
+            .steps = sizes.of(node.dim(0))};
+  }
   if (node.as<Scatter>()) return {.line_length = sizes.elements(node.operand(1))};
   if (const auto* op = node.as<CumSum>()) {
     return {.operations = results, .line_length = sizes.of(node.dim(op->axis))};
@@ -58,6 +65,11 @@ Work arithmetic_of(Value node, const TypicalSizes& sizes) {
   if (node.as<Attention>()) {
     const double products = sizes.elements(node.operand(0)) + results;
     return {Unit::attention, 2 * products * sizes.of(node.operand(1).dim(-2))};
+  }
+  if (node.as<AttentionGradient>()) {
+    const double products =
+        3 * sizes.elements(node.operand(0)) + 2 * sizes.elements(node.operand(3));
+    return {Unit::matmul, 2 * products * sizes.of(node.operand(1).dim(-2))};
   }
   if (const auto* op = node.as<Pool>()) {
     double reads = results;

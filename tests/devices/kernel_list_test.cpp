@@ -69,6 +69,26 @@ const std::string kMatMul = input("x", "f32[$b, $m, $k]") + weights("w", "f32[$k
                             input("r", "f32[$m, $n]") + "%p = matmul(%x, %w); %y = add(%p, %r)";
 const std::string kBytes = "low=-128, high=127";
 
+const std::string kAttentionGradient =
+    input("q", "f32[$b, $m, $k]") + input("k", "f32[$b, $n, $k]") + input("v", "f32[$n, $e]") +
+    input("r", "f32[$b, $m, $e]") + input("dy", "f32[$b, $m, $e]") + input("bias", "f32[$m, $n]") +
+    "%y = attention_gradient(%q, %k, %v, %r, %dy, %bias, scale=0.3)";
+
+std::string recurrent_gradient(int parts, int gates, int factors, std::string_view attributes) {
+  std::string line = input("dy", text("f32[{}, $b + 1, $m, $k]", parts)) +
+                     weights("w", text("f32[{}, $k, $k]", gates), "low=-0.1, high=0.1");
+  std::string operands;
+  for (int i = 0; i < factors; ++i) {
+    line += input(text("f{}", i), "f32[$b, $m, $k]");
+    operands += text("%f{}, ", i);
+  }
+  return line + text("%y = recurrent_gradient(%dy, %w, {}{})", operands, attributes);
+}
+const std::vector<Size> kSequences = {{'b', 0, 3}, {'m', 1, 14}, {'k', 10, 100}};
+const std::string kChannelSums = input("dy", "f32[$n, $c, $h, $w]") + input("m", "f32[$n, $c]") +
+                                 "%y = channel_sums(%x, %dy, %m)";
+const std::vector<Size> kPixels = {{'n', 1, 2}, {'c', 1, 70}, {'h', 1, 20}, {'w', 7, 20}};
+
 const Case kCases[] = {
     {"conv_int8",
      input("x", "u8[$n, $c, $h, $w]") + weights("w", "i8[$o, $c, $k, 3]", kBytes) +
@@ -164,6 +184,23 @@ const Case kCases[] = {
      kImage + "%y = layer_norm(%x, axes=[2, 3], epsilon=0.001)",
      {{'n', 1, 2}, {'c', 1, 36}, {'h', 2, 20}, {'w', 7, 20}},
      kSum},
+    {"attention_gradient",
+     kAttentionGradient,
+     {{'b', 1, 3}, {'m', 1, 45}, {'n', 1, 70}, {'k', 1, 70}, {'e', 1, 20}},
+     kSum},
+    {"attention_gradient",
+     kAttentionGradient,
+     {{'b', 1, 1}, {'m', 260, 300}, {'n', 5, 20}, {'k', 2, 5}, {'e', 2, 5}},
+     kSum},
+    {"recurrent_gradient", recurrent_gradient(1, 1, 1, "cell=rnn"), kSequences, kSum},
+    {"recurrent_gradient", recurrent_gradient(1, 3, 5, "cell=gru, places=[1, 0, 2]"), kSequences,
+     kSum},
+    {"recurrent_gradient", recurrent_gradient(1, 3, 5, "cell=gru_reset_after, places=[2, 0, 1]"),
+     kSequences, kSum},
+    {"recurrent_gradient", recurrent_gradient(2, 4, 6, "cell=lstm, places=[0, 2, 1, 3]"),
+     kSequences, kSum},
+    {"channel_sums", kImage + kChannelSums, kPixels, kSum},
+    {"channel_sums", kChannelsLast + kChannelSums, kPixels, kSum},
     {"to_peaks",
      kImage + "%p = pool(%x, kind=max, window=[$k, 3], " + kWindow +
          "); %y = to_peaks(%x, %p, window=[$k, 3], " + kWindow + ")",

@@ -46,7 +46,7 @@ Value group_norm(Value x, int64_t groups) {
 TEST(Moments, MeanOnTheReferenceDeviceWhatAGroupNormDoes) {
   Graph graph;
   const Value x = graph.input("x", {f32, {2, 6, 5}});
-  graph.output("gap", standardised(x, {3, 1e-5}) - group_norm(x, 3));
+  graph.output("gap", standardised(x, graph.add(Moments{3, 1e-5}, {x})) - group_norm(x, 3));
   const Tensor gap = run_reference(graph, random_inputs(graph))[0];
   EXPECT_THAT(elements_of<float>(gap), testing::Each(testing::FloatNear(0, 1e-6)));
 }

@@ -78,6 +78,9 @@ case("batch_norm", nn.batch_norm, IMAGE, random(4), between(1, 2, 4), *AFFINE)
 for x in (IMAGE, random(5, 4)):
     train = lambda x, w, b: nn.batch_norm(x, None, None, w, b, training=True)  # noqa: E731
     case(f"batch_norm training {x.ndim}", train, x, *AFFINE)
+PLANES = random(2, 4, 5, 7)
+case("batch_norm training by planes", lambda x, b: train(x, None, b), PLANES, random(4))
+case("layer_norm of groups", lambda x: nn.layer_norm(x.reshape(3, 2, 2, 5, 6), (2, 5, 6)), IMAGE)
 case("dropout", nn.dropout, IMAGE, p=0.3, seed=(1, 2), shared_axes=2)
 
 attend = nn.scaled_dot_product_attention
@@ -180,3 +183,16 @@ def second_order(x, w):
 
 
 case("second order", second_order, IMAGE[:1], random(3, 4, 2, 2))
+
+
+def twice(name, layer, *arguments):
+    def energy(*arguments):
+        return pippin.tanh(layer(*arguments)).sum()
+
+    case(f"second order {name}", pippin.grad(energy, tuple(range(len(arguments)))), *arguments)
+
+
+twice("attention", partial(attend, is_causal=True), Q[0, :2], K[0], V[0])
+twice("group_norm", lambda x, w, b: nn.group_norm(x, 2, w, b), IMAGE[:1], *AFFINE)
+twice("batch_norm", train, IMAGE[:, :, 0], *AFFINE)
+twice("lstm", lambda x, w: nn.lstm(x, w)[0], STEPS[:2], cell_weights(4, ["_l0"]))

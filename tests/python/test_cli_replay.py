@@ -53,14 +53,18 @@ def test_every_layer_of_a_package_replays(cli, logged, digits):
 def test_every_layer_of_a_backward_pass_replays(cli, logged):
     def loss(w, x):
         y = pippin.nn.conv2d(x, w[0], padding=1)
-        return pippin.nn.conv2d(pippin.nn.max_pool2d(y, 2), w[1], stride=2).sum()
+        y = pippin.nn.conv2d(pippin.nn.max_pool2d(y, 2), w[1], stride=2)
+        y = pippin.nn.batch_norm(y, None, None, training=True).reshape(2, 4, 4)
+        y = pippin.nn.scaled_dot_product_attention(y, y, y, is_causal=True)
+        return pippin.nn.rnn(y, {"weight_ih_l0": y[0], "weight_hh_l0": y[1]})[0].sum()
 
     gradient = pippin.compile(pippin.grad(loss), devices="cpu")
     lines, _ = logged(
         lambda: gradient([random(32, 32, 3, 3), random(4, 32, 2, 2)], random(2, 32, 8, 8))
     )
     backward = [line for line in lines if "_backward" in line]
-    assert {"conv", "to_peaks", "winograd_gradient"} <= {line.split(": ")[2] for line in backward}
+    kernels = {"conv", "to_peaks", "winograd_gradient", "channel_sums", "attention_gradient"}
+    assert kernels | {"recurrent_gradient"} <= {line.split(": ")[2] for line in backward}
     for line in backward:
         assert_replays(cli, line)
 

@@ -1,5 +1,7 @@
 """Gradients, against finite differences and at the points where those say nothing."""
 
+from functools import partial
+
 import numpy as np
 import pippin
 import pytest
@@ -114,6 +116,77 @@ def test_sizes_may_change_from_call_to_call():
         afresh = pippin.compile(pippin.grad(loss), devices="reference")(w, x)
         for actual, expected in zip(leaves(gradient(w, x)), leaves(afresh), strict=True):
             assert_allclose(actual, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_one_trace_of_a_recurrent_layer_serves_every_length(device):
+    traced = []
+
+    def loss(w, x):
+        traced.append(x)
+        return pippin.square(nn.lstm(x, w)[0]).sum()
+
+    w = {f"weight_{k}h_l0": random(12, 3) / 2 for k in "ih"}
+    gradient = pippin.compile(pippin.grad(loss), devices=device)
+    inputs = [random(length, 2, 3) for length in (9, 20, 0, 2)]
+    found = [gradient(w, x) for x in inputs]
+    assert len(traced) == 1
+    if device == "cpu":
+        assert "recurrent_gradient: lstm_backward" in gradient.kernels(w, inputs[0])
+    for x, actual in zip(inputs, found, strict=True):
+        exact = pippin.compile(pippin.grad(loss), devices="reference")(*mapped(np.float64, (w, x)))
+        for name in w:
+            assert_allclose(actual[name], exact[name], atol=1e-5)
+
+
+KEYS = np.arange(300)
+MASKS = {
+    "causal": {"is_causal": True},
+    "window": {"attn_mask": abs(KEYS[:80, None] * 3 - KEYS + 10) < 30},
+    "padding": {"attn_mask": np.array([KEYS < 41, KEYS > 199])[:, None, None]},
+}
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention_passes_over_only_the_keys_that_are_hidden(mask):
+    def pull_back(arguments, dy):
+        attend = partial(nn.scaled_dot_product_attention, enable_gqa=True, **MASKS[mask])
+        return pippin.vjp(attend, arguments, dy)[1]
+
+    given = (random(2, 2, 80, 3), random(2, 1, 300, 3), random(2, 1, 300, 2)), random(2, 2, 80, 2)
+    fast, exact = (pippin.compile(pull_back, devices=d)(*given) for d in ("cpu", "reference"))
+    for actual, expected in zip(fast, exact, strict=True):
+        assert_allclose(actual, expected, atol=2e-5)
+
+
+def test_the_memory_of_attention_is_linear_in_the_length():
+    def loss(x):
+        return pippin.square(nn.scaled_dot_product_attention(x, x, x, is_causal=True)).sum()
+
+    x = random(1, 1500, 4)  # Its scores take 9 MB.
+    limited = pippin.compile(pippin.grad(loss), devices="cpu", threads=2, memory_limit="3M")
+    assert sum("attention" in kernel for kernel in limited.kernels(x)) < 10  # It is not in bands.
+    assert_array_equal(limited(x), pippin.compile(pippin.grad(loss), devices="cpu")(x))
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("groups", [None, 3])
+def test_a_norm_of_channels_keeps_its_digits_far_from_zero(groups, channels_last):
+    def norm(x, w):
+        if groups:
+            return nn.group_norm(x, groups, w)
+        return nn.batch_norm(x, None, None, w, training=True)
+
+    def pull_back(arguments, dy):
+        return pippin.vjp(norm, arguments, dy)[1]
+
+    x = random(3, 9, 11, 18).transpose(0, 3, 1, 2) + 1000
+    given = (x if channels_last else x.copy(), random(18)), random(*x.shape)
+    fast = pippin.compile(pull_back, devices="cpu")
+    exact = pippin.compile(pull_back, devices="reference")(*mapped(np.float64, given))
+    for actual, expected in zip(fast(*given), exact, strict=True):
+        assert_allclose(actual, expected, atol=2e-4 * abs(expected).max())
+    assert any("channel_sums" in kernel for kernel in fast.kernels(*given))
 
 
 def test_an_empty_batch_gives_zeros():

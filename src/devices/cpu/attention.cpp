@@ -4,6 +4,7 @@
 #include "ops/attention.h"
 
 #include "devices/cpu/decoding.h"
+#include "devices/cpu/head_matrices.h"
 #include "devices/cpu/kernels.h"
 #include "devices/cpu/loops.h"
 #include "devices/cpu/matvec_args.h"
@@ -24,32 +25,6 @@ constexpr int64_t kFewestRoundedQueries = 32;
 /// Keys that the bias hides are passed over this many at a time.
 constexpr int64_t kHiddenKeys = 32;
 constexpr int64_t kFetchedKeys = 256;
-
-/// A matrix for each head.
-struct Matrices {
-  Matrices(const Place& place, const Extents& heads, int64_t rows, int64_t columns)
-      : origin(place), dtype(place.dtype) {
-    Extents shape = heads;
-    shape.push_back(rows);
-    shape.push_back(columns);
-    strides = broadcast_strides(place.shape(), place.strides(), shape);
-    pitch = strides[heads.size()];
-    step = columns == 1 ? 1 : strides.back();
-  }
-
-  Block at(const Frame& frame, const Extents& head, int64_t row, int64_t column = 0) const {
-    const int64_t offset = offset_of(head, strides) + row * pitch + column * step;
-    return {frame.at(origin) + offset * size_of(dtype), pitch, step};
-  }
-
-  bool has_runs() const { return pitch == 1 || step == 1; }
-
-  Address origin;
-  DType dtype;
-  Extents strides;
-  int64_t pitch;
-  int64_t step;
-};
 
 /// The right-hand side of a product.
 struct Factor {

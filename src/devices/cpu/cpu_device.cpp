@@ -9,10 +9,13 @@
 #include "devices/cpu/winograd_gradient.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/attention_gradient.h"
 #include "ops/experts.h"
 #include "ops/fft.h"
 #include "ops/integer_products.h"
+#include "ops/moments.h"
 #include "ops/ops.h"
+#include "ops/recurrent_gradient.h"
 #include "ops/resample.h"
 #include "ops/to_peaks.h"
 #include "passes/passes.h"
@@ -40,10 +43,12 @@ class CpuDevice final : public Device {
     if (is_byte_pool(node) || is_winograd_gradient(node) || is_depthwise_gradient(node))
       return true;
     const bool has_kernel = node.as<Attention>() || node.as<Pool>() || node.as<Resample>() ||
-                            node.as<Fft>() || node.as<ToPeaks>() || node.as<ExpertMatMul>() ||
+                            node.as<Fft>() || node.as<Moments>() || node.as<ExpertMatMul>() ||
                             is_group_norm(node);
-    return (has_kernel && node.dtype() == DType::f32) || node.as<Append>() ||
-           !node->op.is_composite();
+    const bool has_backward_kernel = node.as<AttentionGradient>() || node.as<RecurrentGradient>() ||
+                                     node.as<ChannelSums>() || node.as<ToPeaks>();
+    return ((has_kernel || has_backward_kernel) && node.dtype() == DType::f32) ||
+           node.as<Append>() || !node->op.is_composite();
   }
 
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {

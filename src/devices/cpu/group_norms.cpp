@@ -10,17 +10,6 @@
 namespace pippin::cpu {
 namespace {
 
-/// What [batch, groups, ...] was before its channels were put in groups.
-Value ungrouped(Value groups) {
-  const Value x = groups.as<Reshape>() ? groups.operand(0) : Value();
-  if (!x || x.rank() < 2 || x.dim(0) != groups.dim(0)) return groups;
-  const bool divides = floor_div(x.dim(1), groups.dim(1)) * groups.dim(1) == x.dim(1);
-  const bool only_splits =
-      groups.rank() == x.rank() + 1 &&
-      std::equal(x.shape().begin() + 2, x.shape().end(), groups.shape().begin() + 3);
-  return divides || only_splits ? x : groups;
-}
-
 bool follows_conv(Value x) {
   constexpr int kMaxDepth = 8;
   for (int depth = 0; depth < kMaxDepth && x->op.flags().elementwise; ++depth) x = x.operand(0);
@@ -31,8 +20,9 @@ class Splitter {
  public:
   Value operator()(Value node) {
     if (const auto* norm = node.as<LayerNorm>()) {
-      const Moments moments{node.dim(1), norm->epsilon};
-      return in_groups(standardised(ungrouped(node.operand(0)), moments), node.shape());
+      const Value image = ungrouped(node.operand(0));
+      const Value moments = node.graph().add(Moments{node.dim(1), norm->epsilon}, {image});
+      return in_groups(standardised(image, moments), node.shape());
     }
     if (node.as<Reshape>() && is_grouped(node.operand(0)))
       return reshape(node.operand(0).operand(0), node.shape());

@@ -11,6 +11,7 @@
 #include "devices/cpu/depthwise.h"
 #include "devices/cpu/depthwise_gradient.h"
 #include "devices/cpu/experts.h"
+#include "devices/cpu/gradient_kernels.h"
 #include "devices/cpu/matvec.h"
 #include "devices/cpu/planar.h"
 #include "devices/cpu/sparse.h"
@@ -19,6 +20,7 @@
 #include "devices/cpu/winograd_gradient.h"
 #include "devices/cpu/word_packing.h"
 #include "ops/append.h"
+#include "ops/attention_gradient.h"
 #include "ops/delta_rule.h"
 #include "ops/experts.h"
 #include "ops/fft.h"
@@ -30,6 +32,7 @@
 #include "ops/overwrite.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
+#include "ops/recurrent_gradient.h"
 #include "ops/resample.h"
 #include "ops/suppression.h"
 #include "ops/to_peaks.h"
@@ -124,6 +127,9 @@ constexpr auto kKernels = std::to_array<Kernel>({
     {"moments", alone<is_a<Moments>>, bind_moments},
     {"winograd_gradient", alone<is_winograd_gradient>, bind_winograd_gradient},
     {"depthwise_gradient", alone<is_depthwise_gradient>, bind_depthwise_gradient},
+    {"attention_gradient", alone<is_a<AttentionGradient>>, bind_attention_gradient},
+    {"recurrent_gradient", alone<is_a<RecurrentGradient>>, bind_recurrent_gradient},
+    {"channel_sums", alone<is_a<ChannelSums>>, bind_channel_sums},
     {"to_peaks", alone<is_a<ToPeaks>>, bind_to_peaks},
     {"resample", alone<is_a<Resample>>, bind_resample},
     {"fft", alone<is_a<Fft>>, bind_fft},
