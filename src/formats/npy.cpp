@@ -139,6 +139,11 @@ Tensor from_fortran_order(const Tensor& tensor) {
       {tensor.data(), tensor.dtype(), tensor.shape(), dense_strides(tensor.shape(), order)});
 }
 
+/// What a file manager adds when it zips some files.
+bool is_incidental(std::string_view member) {
+  return member.ends_with('/') || member.starts_with("__MACOSX/") || member.ends_with(".DS_Store");
+}
+
 /// All that comes before the elements, in version 1.0.
 std::string preamble_of(const Tensor& tensor) {
   std::string literal = text("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}",
@@ -180,6 +185,11 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
 std::vector<NamedTensor> read_npz(const StoredBytes& file) {
   std::vector<NamedTensor> tensors;
   for (const ZipMember& member : read_zip(file)) {
+    if (is_incidental(member.name)) continue;
+    if (member.name.ends_with("/data.pkl")) {
+      throw Error("is a file of torch.save, which is not supported",
+                  "save the tensors with safetensors.torch.save_file, or with numpy.save");
+    }
     std::string name = member.name;
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     tensors.push_back({name, within(member.name, [&] { return read_npy(member.content); })});

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "pippin/signature.h"
 #include "pippin/tensor.h"
@@ -10,8 +12,9 @@ namespace pippin {
 /// Whether it starts as a PNG or a JPEG does.
 bool is_picture(std::string_view file);
 
-/// Decodes a picture for `input`: u8[1, channels, height, width], in its channel order.
-/// Transparency is dropped. Errors leave naming the file to the caller.
-Tensor read_picture(std::string_view file, const TensorSpec& input);
+/// Decodes a picture for `input`: u8[1, channels, height, width], upright and in its channel order.
+/// Transparency is dropped, with a note. Errors leave naming the file to the caller.
+Tensor read_picture(std::string_view file, const TensorSpec& input,
+                    std::vector<std::string>* notes = nullptr);
 
 }  // namespace pippin

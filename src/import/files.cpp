@@ -1,34 +1,15 @@
 #include "import/files.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 #include "base/error.h"
+#include "formats/foreign.h"
 
 namespace pippin::importer {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct OtherFormat {
-  size_t offset;
-  std::string_view magic;
-  std::string_view name;
-  std::string_view hint;
-};
-
-constexpr std::string_view kExport = "export the model to ONNX or to Core ML";
-constexpr auto kOtherFormats = std::to_array<OtherFormat>({
-    {0, "PK\x03\x04", "a zip archive",
-     "unzip it first; a PyTorch checkpoint is also a zip, and must be exported to ONNX or Core ML"},
-    {0, "\x1f\x8b", "a gzip archive", "unpack it first"},
-    {0, "GGUF", "a GGUF model", kExport},
-    {0, "\x89HDF", "an HDF5 file", kExport},
-    {4, "TFL3", "a TensorFlow Lite model", kExport},
-    {4, "ORTM", "in ONNX Runtime's own format", "use the .onnx file that it was made from"},
-    {5, {"\0\0\0{\"", 5}, "a safetensors file, which has weights but no graph", kExport},
-});
 
 bool is_web_page(std::string_view bytes) {
   std::string start(bytes.substr(0, 256));
@@ -70,10 +51,8 @@ Message model_message(const Storage& file) {
   const std::string_view bytes = file.chars();
   if (bytes.empty()) throw Error("the file is empty", "download or export the model again");
   refuse_placeholder(bytes);
-  for (const auto& [offset, magic, name, hint] : kOtherFormats) {
-    if (bytes.size() > offset && bytes.substr(offset).starts_with(magic)) {
-      throw Error(text("the file is {}", name), std::string(hint));
-    }
+  if (const auto format = foreign_format_of(bytes); format && !format->hint_for_model.empty()) {
+    throw Error(text("the file is {}", format->name), std::string(format->hint_for_model));
   }
   return Message::whole_file(bytes);
 }

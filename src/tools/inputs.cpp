@@ -4,10 +4,12 @@
 #include <charconv>
 #include <random>
 
+#include "formats/foreign.h"
 #include "formats/npy.h"
 #include "formats/picture.h"
 #include "formats/safetensors.h"
 #include "formats/zip.h"
+#include "import/files.h"
 #include "runtime/executable.h"
 #include "tools/fitting.h"
 
@@ -68,6 +70,17 @@ Tensor as_input(Tensor picture, const TensorSpec& input, const PortTraits& trait
   return converted;
 }
 
+[[noreturn]] void refuse_unknown(std::string_view file) {
+  check(!file.empty(), "is empty");
+  importer::refuse_placeholder(file);
+  if (const auto format = foreign_format_of(file); format && !format->hint_for_input.empty()) {
+    throw Error(text("is {}, which is not supported", format->name),
+                std::string(format->hint_for_input));
+  }
+  throw Error("is not a .npy, .npz, safetensors, PNG or JPEG file",
+              "text and raw bytes have no type or shape; save the array with numpy.save");
+}
+
 std::vector<NamedTensor> read_file(const Executable& model, const Assignment& source,
                                    std::vector<std::string>& notes, PictureSize size) {
   const std::span<const TensorSpec> specs = model.inputs;
@@ -80,11 +93,10 @@ std::vector<NamedTensor> read_file(const Executable& model, const Assignment& so
   }
   if (is_picture(file.chars)) {
     const TensorSpec& input = input_named(specs, source.name);
-    const Tensor picture = read_picture(file.chars, input);
+    const Tensor picture = read_picture(file.chars, input, &notes);
     return {{input.name, as_input(picture, input, model.input_traits.at(input.name), notes, size)}};
   }
-  check(!file.chars.empty(), "is empty");
-  fail("is not a .npy, .npz, safetensors, PNG or JPEG file");
+  refuse_unknown(file.chars);
 }
 
 Extents parse_sizes(std::string_view sizes) {

@@ -109,7 +109,7 @@ def test_a_picture_comes_in_the_models_channel_order(cli, layout, channels):
         compute_precision=ct.precision.FLOAT32,
         skip_model_load=True,
     ).save("picture.mlpackage")
-    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 4), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
     Image.fromarray(pixels).save("x.png")
 
     cli("run", "picture.mlpackage", "-i", "x.png", "-o", "y.npy")

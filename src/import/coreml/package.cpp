@@ -1,6 +1,7 @@
 #include "import/coreml/package.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "import/limits.h"
 
@@ -17,7 +18,22 @@ bool is_present(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
-[[noreturn]] void fail_no_package(const fs::path& folder) {
+/// Such as the folder that unzipping made, or a downloaded repository.
+void refuse_wrapper(const fs::path& folder) {
+  std::error_code error;
+  std::set<std::string> models;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const fs::path extension = entry->path().extension();
+    if (extension == ".mlpackage" || extension == ".onnx") models.insert(entry->path());
+  }
+  check(!error, "cannot be opened: {}", error.message());
+  if (models.empty()) return;
+  throw Error("this folder is not a model, but holds one", text("give {}", joined(models, " or ")));
+}
+
+[[noreturn]] void fail_no_package(const fs::path& given) {
+  refuse_wrapper(given);
+  const fs::path folder = given.has_filename() ? given : given.parent_path();  // A trailing slash.
   if (folder.extension() == ".mlmodelc" || is_present(folder / "coremldata.bin")) {
     throw Error("this is a compiled Core ML model (.mlmodelc), which only Apple's runtime reads",
                 "use the .mlpackage that it was compiled from");
