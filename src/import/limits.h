@@ -1,7 +1,7 @@
 #pragma once
 
 // What a model's file may ask for. Each limit lies far above what real models need, and keeps the
-// time and the memory that reading takes in proportion to the file. docs/models.md lists them.
+// time and the memory that reading takes in proportion to the file. docs/limits.md lists them.
 
 #include <cstddef>
 #include <string_view>

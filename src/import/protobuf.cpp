@@ -161,12 +161,15 @@ std::string_view Message::bytes(uint32_t field) const {
 std::string_view Message::string(uint32_t field) const { return as_string(bytes(field)); }
 
 std::vector<std::string_view> Message::pieces(uint32_t field) const {
-  std::vector<std::string_view> pieces;
+  size_t count = 0;
   for_each(bytes_, field, [&](const Field& piece) {
     piece.expect(Wire::length_delimited);
-    check_limit(pieces.size() + 1, kMaxListLength, "entries in one list");
-    pieces.push_back(piece.bytes);
+    check_limit(++count, kMaxListLength, "entries in one list");
   });
+  std::vector<std::string_view> pieces;
+  if (count == 0) return pieces;
+  pieces.reserve(count);
+  for_each(bytes_, field, [&](const Field& piece) { pieces.push_back(piece.bytes); });
   return pieces;
 }
 

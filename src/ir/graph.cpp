@@ -9,6 +9,10 @@ namespace {
 
 using Relation = Requirement::Relation;
 
+/// Each pass hands a node's origins on, so a run of ops that merge would otherwise take quadratic
+/// time and memory.
+constexpr size_t kMaxOrigins = 256;
+
 bool is_proved(const Dim& left, Relation relation, const Dim& right) {
   if (relation == Relation::at_most) return provably_at_most(left, right);
   return left == right || (relation == Relation::broadcasts_to && left == 1);
@@ -68,11 +72,6 @@ Value Graph::add(Op op, std::vector<Value> operands) {
     element_count(fixed);
     return result;
   });
-  if (const auto* input = op.as<Input>()) {
-    for (const Value other : state_.inputs) {
-      check(other.as<Input>()->name != input->name, "two inputs are called \"{}\"", input->name);
-    }
-  }
   const auto id = static_cast<int>(size());
   state_.nodes.push_back(std::make_unique<Node>(
       Node{this, id, std::move(op), std::move(operands), std::move(type), state_.origins}));
@@ -83,9 +82,6 @@ Value Graph::add(Op op, std::vector<Value> operands) {
 
 void Graph::output(std::string name, Value value) {
   check(value && value->graph == this, "the output \"{}\" is not a value of this graph", name);
-  for (const Output& other : state_.outputs) {
-    check(other.name != name, "two outputs are called \"{}\"", name);
-  }
   state_.outputs.push_back({std::move(name), value});
 }
 
@@ -103,6 +99,7 @@ void Graph::require(Requirement requirement) {
 void Graph::add_origins(Value value, const Origins& origins) {
   Origins& known = state_.nodes[value->id]->origins;
   for (const auto& origin : origins) {
+    if (known.size() >= kMaxOrigins) return;
     if (std::find(known.begin(), known.end(), origin) == known.end()) known.push_back(origin);
   }
 }

@@ -53,7 +53,20 @@ void verify_node(const Graph& graph, Value node, Symbols& known) {
   }
 }
 
+void verify_names(const Graph& graph) {
+  std::set<std::string_view> names;
+  for (const Value input : graph.inputs()) {
+    const std::string& name = input.as<Input>()->name;
+    check(names.insert(name).second, "two inputs are called \"{}\"", name);
+  }
+  names.clear();
+  for (const Output& output : graph.outputs()) {
+    check(names.insert(output.name).second, "two outputs are called \"{}\"", output.name);
+  }
+}
+
 void verify_graph(const Graph& graph, Symbols known) {
+  verify_names(graph);
   for (const Value input : graph.inputs()) define_symbols(input->op, known);
   for (const Value node : graph.nodes()) {
     within(text("%{} = {}", node->id, node->op.name()), [&] { verify_node(graph, node, known); });

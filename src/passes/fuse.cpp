@@ -261,8 +261,9 @@ class Fuser {
     if (in_body) fusion.body.push_back(node);
     for (const Value operand : operands_read(node)) {
       if (state(operand).kernel == kernel) continue;
-      add_once(fusion.reads, operand);
-      if (in_body) add_once(fusion.loads, operand);
+      const std::pair use(kernel, operand->id);
+      if (reads_.insert(use).second) fusion.reads.push_back(operand);
+      if (in_body && loads_.insert(use).second) fusion.loads.push_back(operand);
     }
     const std::vector<Value>& users = state(node).users;
     const auto is_outside = [&](Value user) { return state(user).kernel != kernel; };
@@ -279,6 +280,8 @@ class Fuser {
   const FusionRules& rules_;
   std::vector<NodeState> nodes_;
   std::vector<Fusion> kernels_;
+  std::set<std::pair<int, int>> reads_;  // A kernel and a node in its list, as is the next.
+  std::set<std::pair<int, int>> loads_;
 };
 
 }  // namespace

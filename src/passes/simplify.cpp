@@ -1,3 +1,4 @@
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ir/printer.h"
@@ -124,28 +125,34 @@ class Simplifier {
  public:
   Value operator()(Value value) {
     // Each round of the rewrite starts a new graph.
-    if (value->id == 0) {
-      known_.emplace(value.graph());
-      seen_.clear();
-    }
+    if (value->id == 0) round_ = std::make_shared<Round>(value.graph());
     if (value->op.flags().impure) return {};
     if (const Value folded = fold(value)) return folded;
     if (const Value simpler = simplify_op(value)) return simpler;
-    return seen_.try_emplace(identity_of(value), value).first->second;
+    return round_->seen.emplace(identity_of(value), value).first->second;
   }
 
  private:
   Value fold(Value value) {
     // A broadcast is smaller than its elements would be.
     if (value.as<Constant>() || value.as<Broadcast>()) return {};
-    if (const auto literal = known_->literal(value)) return value.graph().constant(*literal);
-    const auto dims = value.as<Dims>() ? std::nullopt : known_->dims(value);
+    if (const auto literal = round_->known.literal(value)) return value.graph().constant(*literal);
+    const auto dims = value.as<Dims>() ? std::nullopt : round_->known.dims(value);
     if (!dims) return {};
     return value.graph().add(Dims{value.dtype(), evaluate(value.shape(), {}), *dims});
   }
 
-  std::optional<KnownValues> known_;
-  std::unordered_map<std::string, Value> seen_;
+  struct Round {
+    explicit Round(const Graph& graph) : known(graph) {}
+
+    KnownValues known;
+    // On the heap, the table's entries would lie between the nodes, and be freed in a random order.
+    // Later graphs would be built in those gaps, and walking a large one would miss every cache.
+    std::pmr::monotonic_buffer_resource memory;
+    std::pmr::unordered_map<std::pmr::string, Value> seen{&memory};
+  };
+
+  std::shared_ptr<Round> round_;
 };
 
 }  // namespace

@@ -73,7 +73,6 @@ TEST(TypeRules, RefuseWhatHasNoMeaning) {
       {"select(%a, %a, %a)", "the condition is not a bool"},
       {"select(%a)", "cannot take 1 operands"},
       {"mark(%a, as=f32)", "only f32 is marked"},
-      {"input(name=a)", "two inputs are called \"a\""},
       {"input(name=c, type=f32[-1])", "negative size"},
       {"reshape(%a, shape=[4, 2])", "the elements do not fill [4, 2]"},
       {"reshape(%a, shape=[-2, -3])", "a size is negative"},
@@ -119,6 +118,10 @@ TEST(TypeRules, LeaveToTheRunWhatTheyCannotProve) {
 
 TEST(Verifier, RefusesAGraphThatCannotRun) {
   EXPECT_THAT([] { verify(parse("%x = input(name=x)")); }, fails_with("no outputs"));
+  EXPECT_THAT([] { verify(parse("%x = input(name=a); %y = input(name=a); output y = %y")); },
+              fails_with("two inputs are called \"a\""));
+  EXPECT_THAT([] { verify(parse("%x = input(name=a); output y = %x; output y = %x")); },
+              fails_with("two outputs are called \"y\""));
   EXPECT_THAT([] { verify(parse("%y = iota(size=n); output y = %y")); },
               fails_with("%0 = iota: no input gives the size n"));
   EXPECT_THAT([] { verify(parse("%y = iota(size=1); require n <= 3 a; output y = %y")); },

@@ -73,6 +73,17 @@ std::string qualified(std::string_view domain, std::string_view name) {
   return is_default_domain(domain) ? std::string(name) : text("{}.{}", domain, name);
 }
 
+namespace node {
+
+enum Field : uint8_t { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
+
+std::string type_of(const Message& message) {
+  if (message.string(kOpType).empty()) fail_damaged("an op has no type");
+  return qualified(message.string(kDomain), message.string(kOpType));
+}
+
+}  // namespace node
+
 std::vector<Dimension> read_shape(const Message& message) {
   enum : uint8_t { kDim = 1, kDimValue = 1, kDimParam = 2 };
   std::vector<Dimension> shape;
@@ -161,8 +172,32 @@ class GraphReader {
 
   /// A function may call another many times, and that one a third.
   void count_inlined(size_t count) {
-    if (depth_of_calls_ > 0)
-      check_limit(inlined_ += count, kMaxListLength, "ops and values in the calls of functions");
+    if (depth_of_calls_ > 0) check_inlined(inlined_ += count);
+  }
+
+  static void check_inlined(size_t count) {
+    check_limit(count, kMaxListLength, "ops and values in the calls of functions");
+  }
+
+  /// The least that a call will add to that count, so that too much is refused before it is built.
+  size_t size_of_call(const Message& function, size_t depth) {
+    enum : uint8_t { kNode = 7 };
+    if (const auto known = call_sizes_.find(&function); known != call_sizes_.end())
+      return known->second;
+    check_limit(depth, kMaxNesting, "levels of nested functions");
+    size_t size = 0;
+    for (const Message& inner : function.messages(kNode)) {
+      size += 1 + inner.strings(node::kInput).size() + inner.strings(node::kOutput).size();
+      if (const Message* called = function_called_by(inner))
+        size += size_of_call(*called, depth + 1);
+      check_inlined(size);
+    }
+    return call_sizes_[&function] = size;
+  }
+
+  const Message* function_called_by(const Message& message) const {
+    const auto found = functions_.find({node::type_of(message), message.string(node::kOverload)});
+    return found == functions_.end() ? nullptr : &found->second;
   }
 
   /// A value within a function has a name of its own for each call.
@@ -198,9 +233,8 @@ class GraphReader {
   }
 
   void read_node(const Message& message, size_t depth, std::vector<NodeProto>& nodes) {
-    enum : uint8_t { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
-    if (message.string(kOpType).empty()) fail_damaged("an op has no type");
-    NodeProto node{.type = qualified(message.string(kDomain), message.string(kOpType)),
+    using enum node::Field;
+    NodeProto node{.type = node::type_of(message),
                    .name = renamed(message.string(kName)),
                    .inputs = message.strings(kInput),
                    .outputs = message.strings(kOutput)};
@@ -210,10 +244,10 @@ class GraphReader {
     for (std::string_view& name : node.outputs) name = renamed(name);
 
     auto arguments = read_arguments(message, kAttribute);
-    const auto function = functions_.find({node.type, message.string(kOverload)});
-    if (function != functions_.end()) {
+    if (const Message* function = function_called_by(message)) {
+      check_inlined(inlined_ + size_of_call(*function, depth + 1));
       Call call{.function = node.type, .arguments = std::move(arguments)};
-      return read_call(function->second, node, call, depth + 1, nodes);
+      return read_call(*function, node, call, depth + 1, nodes);
     }
     for (const auto& [name, argument] : arguments) {
       if (attribute::is(argument.attribute, attribute::Type::graph)) {
@@ -260,6 +294,7 @@ class GraphReader {
   ModelProto& model_;
   std::map<std::pair<std::string, std::string_view>, Message> functions_;  // By type and overload.
   Call* call_ = nullptr;                                                   // The innermost.
+  std::map<const Message*, size_t> call_sizes_;
   size_t depth_of_calls_ = 0;
   size_t inlined_ = 0;
 };

@@ -111,6 +111,10 @@ void Scope::demand(const Dim& formula) const {
   if (std::ranges::none_of(symbols, is_new_symbol)) throw Undecided{.formulas = {formula}};
 }
 
-void Scope::count_op() { check_limit(++op_count_, kMaxListLength, "ops to translate"); }
+void Scope::count_op() {
+  // Each level of loops can double the work, so a deep nest is made to reach the limit early.
+  const size_t depth = counters.size();
+  check_limit(op_count_ += 1 + depth * depth, kMaxListLength, "ops to translate");
+}
 
 }  // namespace pippin::importer::onnx
