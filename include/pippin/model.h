@@ -49,6 +49,9 @@ struct Options {
   int64_t memory_limit = 0;
   /// Use the caller's weights where they lie, rather than copies in a faster layout.
   bool borrow_weights = false;
+  /// Tensors within the model that become further outputs, after its own. Each is the name of a
+  /// tensor or of the op that makes it, or a pattern in which `*` stands for any text.
+  std::vector<std::string> fetch{};
 };
 
 /// Where one op of the source model runs, and why.

@@ -81,7 +81,7 @@ PIPPIN_API pippin_status pippin_options_new(pippin_options** options);
 PIPPIN_API void pippin_options_free(pippin_options* options);
 
 /// Sets "devices", "precision", "threads", "memory_limit" or "function" to a value as the command
-/// line takes it, or "borrow_weights" to "true" or "false".
+/// line takes it, or "borrow_weights" to "true" or "false". Each "fetch" adds to the ones before.
 PIPPIN_API pippin_status pippin_options_set(pippin_options* options, const char* name,
                                             const char* value);
 

@@ -27,6 +27,7 @@ class Options:
         pins: list[tuple[str, str]],
         memory_limit: str,
         borrow_weights: bool,
+        fetch: list[str],
         /,
     ) -> None: ...
 

@@ -230,6 +230,7 @@ def load(
     pins: Mapping[str, str] | None = None,
     memory_limit: int | str | None = None,
     borrow_weights: bool = False,
+    fetch: Sequence[str] = (),
 ) -> Model:
     """Loads and compiles a Core ML package or an ONNX file, or the bytes of an ONNX model.
 
@@ -248,6 +249,8 @@ def load(
             or as a size such as "512M".
         borrow_weights: read the weights where they lie, in the file or the bytes, which is slower
             than packed copies. The model keeps the bytes alive, and they must not change.
+        fetch: tensors within the model that become further outputs. Each is the name of a tensor
+            or of the op that makes it, or a pattern in which `*` stands for any text.
     """
     given: dict[str, Any] = {
         "devices": devices,
@@ -257,6 +260,7 @@ def load(
         "pins": dict(pins) if isinstance(pins, Mapping) else pins,
         "memory_limit": memory_limit,
         "borrow_weights": borrow_weights,
+        "fetch": tuple(fetch) if isinstance(fetch, list) else fetch,
     }
     if isinstance(model, str | os.PathLike):
         compiled = _core.load_file(os.fsencode(model), make_options(**given))

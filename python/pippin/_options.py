@@ -1,6 +1,6 @@
 """The options that every way of compiling a model takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 from pippin import _core
@@ -18,6 +18,7 @@ def make_options(
     pins: Mapping[str, str] | None = None,
     memory_limit: int | str | None = None,
     borrow_weights: bool = False,
+    fetch: Sequence[str] = (),
 ) -> _core.Options:
     """Checks the options' types, and leaves their values to the runtime. `None` is the default."""
     for name, value in ("devices", devices), ("precision", precision), ("function", function):
@@ -30,6 +31,8 @@ def make_options(
         raise Error(f"pins must map patterns to devices, not {pins!r}")
     if not isinstance(borrow_weights, bool):
         raise Error(f"borrow_weights must be True or False, not {borrow_weights!r}")
+    if not (isinstance(fetch, list | tuple) and all(isinstance(name, str) for name in fetch)):
+        raise Error(f"fetch must be a list of names, not {fetch!r}")
     return _core.Options(
         devices or "",
         precision or "",
@@ -38,4 +41,5 @@ def make_options(
         list(pins.items()),
         "0" if memory_limit is None else str(memory_limit),
         borrow_weights,
+        list(fetch),
     )

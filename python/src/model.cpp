@@ -187,8 +187,9 @@ std::optional<std::vector<std::string>> labels(const Model& model) {
 Options make_options(const std::string& devices, const std::string& precision, int threads,
                      const std::string& function,
                      const std::vector<std::pair<std::string, std::string>>& pins,
-                     const std::string& memory_limit, bool borrow_weights) {
-  Options options{.devices = devices, .threads = threads, .function = function};
+                     const std::string& memory_limit, bool borrow_weights,
+                     const std::vector<std::string>& fetch) {
+  Options options{.devices = devices, .threads = threads, .function = function, .fetch = fetch};
   options.memory_limit = within("memory_limit", [&] { return parse_bytes(memory_limit); });
   options.borrow_weights = borrow_weights;
   for (const auto& [pattern, device] : pins) options.pins.push_back({pattern, device});

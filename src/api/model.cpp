@@ -1,5 +1,6 @@
 #include "pippin/model.h"
 
+#include "api/fetch.h"
 #include "api/options.h"
 #include "base/spare_blocks.h"
 #include "runtime/arguments.h"
@@ -11,7 +12,8 @@ namespace {
 Model load_with(const std::string& name, const Options& options, const auto& import) {
   const Settings settings(options);
   return within(name, [&] {
-    return Model(std::make_shared<Executable>(name, import(), settings.targets, settings.compile));
+    return Model(std::make_shared<Executable>(name, with_fetched(import(), options.fetch),
+                                              settings.targets, settings.compile));
   });
 }
 

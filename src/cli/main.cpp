@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <functional>
 #include <iostream>
 #include <memory>
@@ -19,6 +20,7 @@ constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 constexpr const char* kDevicesHelp =
     "auto, one device, a list such as cuda,cpu, or Core ML's compute units";
+constexpr const char* kPrecisionHelp = "auto, f32, declared or bf16";
 
 void print_error(const std::exception& error) { std::cerr << "error: " << error.what() << '\n'; }
 
@@ -96,8 +98,16 @@ Pin parse_pin(const std::string& word) {
   return {word.substr(0, equals), word.substr(equals + 1)};
 }
 
+double parse_tolerance(const std::string& word) {
+  double number = -1;
+  const char* end = std::from_chars(word.data(), word.data() + word.size(), number).ptr;
+  check(*end == '\0' && number >= 0 && number < HUGE_VAL,
+        "expected a number of 0 or more, such as 1e-3, but found \"{}\"", word);
+  return number;
+}
+
 void add_precision(CLI::App& command, Options& options) {
-  add_option(command, "--precision", "NAME", "auto, f32, declared or bf16",
+  add_option(command, "--precision", "NAME", kPrecisionHelp,
              [&options](const std::string& name) { options.precision = parse_precision(name); });
 }
 
@@ -110,17 +120,21 @@ void add_runs(CLI::App& command, int& runs) {
   add_option(command, "--runs", "COUNT", "By default, about a second's worth", set_count(runs, 1));
 }
 
-void add_compile_options(CLI::App& command, Options& options) {
+void add_resources(CLI::App& command, Options& options) {
   repeatable(
       add_option(command, "--pin", "PATTERN=DEVICE",
                  "Run there the ops whose name or type matches; * is any text",
                  [&options](const std::string& word) { options.pins.push_back(parse_pin(word)); }));
-  add_precision(command, options);
   add_threads(command, options.threads);
   add_option(command, "--memory-limit", "SIZE", "For activations and scratch: bytes, or as in 512M",
              [&options](const std::string& size) { options.memory_limit = parse_bytes(size); });
   command.add_flag("--borrow-weights", options.borrow_weights,
                    "Read the weights from the file in each run, and keep no packed copies");
+}
+
+void add_compile_options(CLI::App& command, Options& options) {
+  add_precision(command, options);
+  add_resources(command, options);
 }
 
 void add_inputs(CLI::App& command, std::vector<std::string>& inputs) {
@@ -168,6 +182,9 @@ void add_run(CLI::App& app) {
   add_inputs(command, request->inputs);
   add_option(command, "-o,--output", "FILE", "Save the outputs, as .npz or .npy, or in a folder",
              set(request->output));
+  repeatable(add_option(command, "--fetch", "NAME",
+                        "Make a tensor within the model an output too; * is any text",
+                        append(request->options.fetch)));
   add_option(command, "--top", "COUNT", "How many of a classifier's labels to print",
              set_count(request->top, 1));
   add_option(command, "--devices", "NAME", kDevicesHelp, set(request->options.devices));
@@ -189,12 +206,16 @@ void add_inspect(CLI::App& app) {
   print_report_of(command, [model, options] { return inspect(*model, options->function); });
 }
 
+void add_shapes(CLI::App& command, std::vector<NamedShape>& shapes) {
+  repeatable(
+      add_option(command, "--shape", "[NAME=]1x128", "The shape of a dynamic input",
+                 [&shapes](const std::string& word) { shapes.push_back(parse_shape(word)); }));
+}
+
 void add_timing(CLI::App& command, TimingRequest& request) {
   add_model(command, request.model, request.options);
   add_inputs(command, request.inputs);
-  repeatable(add_option(
-      command, "--shape", "[NAME=]1x128", "The shape of a dynamic input",
-      [&request](const std::string& word) { request.shapes.push_back(parse_shape(word)); }));
+  add_shapes(command, request.shapes);
   add_runs(command, request.runs);
   add_compile_options(command, request.options);
 }
@@ -219,6 +240,54 @@ void add_profile(CLI::App& app) {
   add_option(command, "--devices", "NAME", kDevicesHelp, set(request->options.devices));
   add_option(command, "--trace", "FILE", "Save a trace for Perfetto", set(request->trace));
   print_report_of(command, [request] { return profile(*request); });
+}
+
+/// The last value is the candidate's, and one before it the baseline's.
+void add_for_sides(CLI::App& command, CompareRequest& request, const std::string& name,
+                   const std::string& help, void (*take)(Configuration&, const std::string&)) {
+  const auto words = std::make_shared<std::vector<std::string>>();
+  const auto take_next = [&request, words, take](const std::string& word) {
+    check(words->size() < 2, "there are only two sides, but it is given a third time");
+    if (!words->empty()) take(request.baseline, words->front());
+    take(request.candidate, words->emplace_back(word));
+  };
+  repeatable(add_option(command, name, "NAME", help + "; twice for both sides", take_next));
+}
+
+void add_compare(CLI::App& app) {
+  CLI::App& command = *app.add_subcommand("compare", "Find the first op at which two runs part");
+  const auto request = std::make_shared<CompareRequest>();
+  add_model(command, request->candidate.model, request->candidate.options);
+  add_option(command, "OTHER", "", "A later model, or saved tensors: .npz, .npy or .safetensors",
+             [request](const std::string& path) {
+               request->baseline.model = path;
+               if (!holds_tensors(path))
+                 std::swap(request->baseline.model, request->candidate.model);
+             });
+  add_inputs(command, request->inputs);
+  add_shapes(command, request->shapes);
+  add_for_sides(command, *request, "--devices", kDevicesHelp,
+                [](Configuration& side, const std::string& word) { side.options.devices = word; });
+  add_for_sides(command, *request, "--precision", kPrecisionHelp,
+                [](Configuration& side, const std::string& word) {
+                  side.options.precision = parse_precision(word);
+                });
+  add_for_sides(command, *request, "--passes", "all, none, or a list such as simplify,raise",
+                [](Configuration& side, const std::string& word) {
+                  parse_passes(word);
+                  side.passes = word;
+                });
+  add_resources(command, request->candidate.options);
+  add_option(command, "--tolerance", "NUMBER", "The relative error that is accepted",
+             [request](const std::string& word) { request->tolerance = parse_tolerance(word); });
+  command.add_flag("--fused", request->fused, "Watch the kernels that really run, not lone ops");
+  command.add_flag("--find-pass", request->find_pass, "Look for the pass at fault");
+  const CLI::Option* json = command.add_flag("--json")->description("Print JSON");
+  command.callback([json, request] {
+    const Comparison comparison = compare(*request, print_progress);
+    print(*json ? as_json(comparison) : as_text(comparison));
+    check(comparison.passed(), "the comparison failed");
+  });
 }
 
 void add_plan(CLI::App& app) {
@@ -333,6 +402,7 @@ int run_command_line(int argc, char** argv) {
   add_bench(app);
   add_plan(app);
   add_profile(app);
+  add_compare(app);
   add_kernels(app);
   add_replay(app);
   add_ops(app);

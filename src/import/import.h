@@ -13,6 +13,14 @@ namespace pippin {
 
 class DeferredModel;
 
+/// A weight or an op's result, by the model's names. Those in branches and loops aren't listed.
+struct SourceTensor {
+  std::string name;
+  SourceOp op{};  ///< Empty for a weight that no op makes.
+  Value value{};  ///< Null in a deferred model.
+  DType declared = DType::f32;
+};
+
 /// A model as a graph, with what its file says beside the computation.
 struct ImportedModel {
   /// Its inputs and outputs have the declared types. In between, f16 and bf16 are computed in f32,
@@ -28,6 +36,8 @@ struct ImportedModel {
   size_t state_count = 0;
   /// If set, there is no graph yet.
   std::shared_ptr<const DeferredModel> deferred;
+  /// In source order.
+  std::vector<SourceTensor> tensors{};
 };
 
 // Errors say what is wrong within the model, and leave naming the model to the caller.

@@ -8,6 +8,7 @@
 
 #include "ops/movement.h"
 #include "ops/views.h"
+#include "passes/probes.h"
 
 namespace pippin {
 namespace {
@@ -189,7 +190,7 @@ Value Bands::build_band(const Segment& segment, int64_t band, std::span<const Va
   for (const auto& [id, own] : rows) {
     const Value node = graph_->nodes()[id];
     const Cut& cut = segment.members.at(id).cut;
-    result.set_origins(node->origins);
+    result.set_origins(without_probes(node->origins));
     std::vector<Value> operands;
     for (size_t i = 0; i < node->operands.size(); ++i) {
       const int from = node.operand(i)->id;

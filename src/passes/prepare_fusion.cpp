@@ -4,6 +4,7 @@
 #include "ops/integer_products.h"
 #include "ops/ops.h"
 #include "passes/passes.h"
+#include "passes/probes.h"
 #include "passes/rewrite.h"
 
 namespace pippin {
@@ -87,9 +88,9 @@ class GateSplitter {
 
   Value operator()(Value source, Graph& graph, std::vector<Value> operands) const {
     if (!is_half(source) || !comes_from_matmul(source.operand(0))) {
-      return graph.add(source->op, std::move(operands));
+      return carry_probes(source, graph.add(source->op, std::move(operands)));
     }
-    return part_of(source.operand(0), operands[0], *source.as<Slice>());
+    return carry_probes(source, part_of(source.operand(0), operands[0], *source.as<Slice>()));
   }
 
  private:
@@ -140,7 +141,7 @@ class GateSplitter {
       operands[i] =
           continues ? part_of(operand, operands[i], slice) : columns_of(operands[i], slice);
     }
-    copy.graph().set_origins(source->origins);
+    copy.graph().set_origins(without_probes(source->origins));
     return copy.graph().add(copy->op, std::move(operands));
   }
 
@@ -166,7 +167,7 @@ class RowPicker {
     const auto* slice = source.as<Slice>();
     if (!slice || slice->axis != 0 || source.rank() == 1 || !operands[0].as<Dequantize>() ||
         is_read_through_[source->id])
-      return graph.add(source->op, std::move(operands));
+      return carry_probes(source, graph.add(source->op, std::move(operands)));
     const Value steps = iota(graph, slice->size) * dim_value(graph, slice->step);
     return gather(operands[0], steps + dim_value(graph, slice->start), 0);
   }
@@ -196,6 +197,14 @@ class ViewHoister {
   }
 
   Value operator()(Value source, Graph& graph, std::vector<Value> operands) const {
+    const Value copy = build(source, graph, std::move(operands));
+    return views_[source->id].empty() ? carry_probes(source, copy) : copy;
+  }
+
+ private:
+  static constexpr size_t kMaxViews = 8;
+
+  Value build(Value source, Graph& graph, std::vector<Value> operands) const {
     const std::vector<Value>& views = views_[source->id];
     if (source->op.is_view()) {
       if (!views_[source.operand(0)->id].empty()) return operands[0];
@@ -209,9 +218,6 @@ class ViewHoister {
     }
     return broadcast_to(graph.add(source->op, std::move(operands)), views.back().shape());
   }
-
- private:
-  static constexpr size_t kMaxViews = 8;
 
   static bool is_movable(Value node) {
     return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/probes.h"
+
 namespace pippin {
 namespace {
 
@@ -43,7 +45,8 @@ void inherit_origins(Value replaced, Value replacement) {
     return matched.contains(value->id);
   };
   visit(visit, replaced, 0);
-  for (const int id : matched) graph.add_origins(replacement, graph.nodes()[id]->origins);
+  for (const int id : matched)
+    graph.add_origins(replacement, without_probes(graph.nodes()[id]->origins));
 }
 
 Graph copy(const Graph& source, const Builder& builder) {
@@ -55,7 +58,7 @@ Graph copy(const Graph& source, const Builder& builder) {
     if (!needed[node->id]) continue;
     std::vector<Value> operands;
     for (const Value operand : node->operands) operands.push_back(copies[operand->id]);
-    result.set_origins(node->origins);
+    result.set_origins(without_probes(node->origins));
     copies[node->id] = builder(node, result, std::move(operands));
   }
   for (const Output& output : source.outputs())
@@ -65,16 +68,16 @@ Graph copy(const Graph& source, const Builder& builder) {
 }
 
 Value copy_node(Value source, Graph& graph, std::vector<Value> operands) {
-  return graph.add(source->op, std::move(operands));
+  return carry_probes(source, graph.add(source->op, std::move(operands)));
 }
 
 Builder applying(const Rule& rule) {
   return [&rule](Value source, Graph& graph, std::vector<Value> operands) {
-    const Value value = copy_node(source, graph, std::move(operands));
+    const Value value = graph.add(source->op, std::move(operands));
     const Value replacement = rule(value);
-    if (!replacement || replacement == value) return value;
+    if (!replacement || replacement == value) return carry_probes(source, value);
     inherit_origins(value, replacement);
-    return replacement;
+    return carry_probes(source, replacement);
   };
 }
 

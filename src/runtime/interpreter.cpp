@@ -1,6 +1,7 @@
 #include "runtime/interpreter.h"
 
 #include "ops/control.h"
+#include "passes/probes.h"
 #include "runtime/interrupt.h"
 
 namespace pippin {
@@ -120,7 +121,11 @@ void Interpreter::run_control(const Program::Control& control) {
     return call(chosen, is_true(first) ? rest.first(count) : rest.last(count));
   };
   const std::vector<Held> results = control.node.as<If>() ? taken() : run_loop(control, operands);
-  for (const Value result : control.results) hold(result, results[result.as<Result>()->index]);
+  for (const Value result : control.results) {
+    const Held& value = results[result.as<Result>()->index];
+    hold(result, value);
+    if (is_probed(result)) show_to_probes(result, Tensor::copy_of(value.view));
+  }
 }
 
 std::vector<Interpreter::Held> Interpreter::run_loop(const Program::Control& control,

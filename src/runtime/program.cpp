@@ -16,16 +16,11 @@
 namespace pippin {
 namespace {
 
-void collect_symbols(const Graph& graph, Symbols& symbols);
+using pippin::collect_symbols;
 
 void collect_symbols(const Requirement& requirement, Symbols& symbols) {
   requirement.left.collect_symbols(symbols);
   requirement.right.collect_symbols(symbols);
-}
-
-void collect_symbols(const Op& op, Symbols& symbols) {
-  op.collect_symbols(symbols);
-  for (const Subgraph& graph : subgraphs_of(op)) collect_symbols(*graph, symbols);
 }
 
 void collect_symbols(const Graph& graph, Symbols& symbols) {
@@ -38,9 +33,11 @@ Graph prepared(const Graph& source, CompileOptions options) {
   const bool rounds_each_op = options.precision == Precision::declared;
   Graph graph =
       rounds_each_op ? rewrite(source, [](Value) { return Value(); }) : drop_marks(source);
-  if (options.optimise && !rounds_each_op) graph = rewrite(graph, refine_log_sum);
-  if (options.optimise) graph = precompute_weights(simplify(raise_quantized(graph)));
-  if (options.optimise && !rounds_each_op) graph = raise_composites(graph);
+  if (options.runs(Pass::log_sums) && !rounds_each_op) graph = rewrite(graph, refine_log_sum);
+  if (options.runs(Pass::raise_quantized)) graph = raise_quantized(graph);
+  if (options.runs(Pass::simplify)) graph = simplify(std::move(graph));
+  if (options.runs(Pass::precompute)) graph = precompute_weights(graph);
+  if (options.runs(Pass::raise) && !rounds_each_op) graph = raise_composites(graph);
   return graph;
 }
 
@@ -257,7 +254,7 @@ class Cutter {
     Graph graph = graph_of(draft);
     const size_t known = graph.requirements().size();
     graph = expand(std::move(graph), [&](Value node) { return device.supports(node); });
-    if (options.optimise) graph = simplify(std::move(graph));
+    if (options.runs(Pass::simplify)) graph = simplify(std::move(graph));
     for (const Requirement& added : std::span(graph.requirements()).subspan(known)) {
       rounds_[draft.round].requirements.push_back(added);
     }
@@ -276,6 +273,11 @@ class Cutter {
 };
 
 }  // namespace
+
+void collect_symbols(const Op& op, Symbols& symbols) {
+  op.collect_symbols(symbols);
+  for (const Subgraph& graph : subgraphs_of(op)) collect_symbols(*graph, symbols);
+}
 
 Program::Program(const Graph& source, const Targets& targets, CompileOptions options,
                  const Symbols& outer)

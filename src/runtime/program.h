@@ -7,11 +7,22 @@
 
 namespace pippin {
 
+/// The passes that a model can do without, in order.
+enum class Pass : uint8_t { log_sums, raise_quantized, simplify, precompute, raise };
+inline constexpr std::array<std::string_view, 5> kPassNames = {"log_sums", "raise_quantized",
+                                                               "simplify", "precompute", "raise"};
+
 struct CompileOptions {
   Precision precision = Precision::automatic;
   /// Off, the device gets the graph as it was imported. Tests compare the two.
   bool optimise = true;
+  std::array<bool, kPassNames.size()> skips{};  ///< By pass.
+
+  bool runs(Pass pass) const { return optimise && !skips[static_cast<size_t>(pass)]; }
 };
+
+/// Adds the symbols that an op mentions, those of its subgraphs included.
+void collect_symbols(const Op& op, Symbols& symbols);
 
 /// A graph, cut into stages at its control ops and wherever it changes device. Most graphs are one
 /// stage. Immutable.

@@ -13,22 +13,6 @@ namespace {
 /// Roughly what a lone thread waits for a GPU's cache. It is not measured.
 constexpr double kGpuAccessSeconds = 1e-7;
 
-/// Between stars, the first place at which a piece fits is as good as any.
-bool fits_pattern(std::string_view name, std::string_view pattern) {
-  constexpr size_t kNowhere = std::string_view::npos;
-  size_t star = pattern.find('*');
-  if (star == kNowhere) return name == pattern;
-  if (!name.starts_with(pattern.substr(0, star))) return false;
-  while (star != kNowhere) {
-    const size_t start = name.find(pattern.substr(0, star));
-    if (start == kNowhere) return false;
-    name.remove_prefix(start + star);
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-  }
-  return name.ends_with(pattern);
-}
-
 bool is_accepted(const Device& device, Value node) {
   return node.as<Input>() || node.as<Constant>() || node->op.flags().control ||
          device.supports(node);
@@ -54,6 +38,22 @@ std::string refusal_of(const Device& device, Value node) {
 bool is_declared_narrow(Value node) { return !node->origins.empty() && node->origins[0]->narrow; }
 
 }  // namespace
+
+// Between stars, the first place at which a piece fits is as good as any.
+bool fits_pattern(std::string_view name, std::string_view pattern) {
+  constexpr size_t kNowhere = std::string_view::npos;
+  size_t star = pattern.find('*');
+  if (star == kNowhere) return name == pattern;
+  if (!name.starts_with(pattern.substr(0, star))) return false;
+  while (star != kNowhere) {
+    const size_t start = name.find(pattern.substr(0, star));
+    if (start == kNowhere) return false;
+    name.remove_prefix(start + star);
+    pattern.remove_prefix(star + 1);
+    star = pattern.find('*');
+  }
+  return name.ends_with(pattern);
+}
 
 bool matches(const Pin& pin, const SourceOp& op) {
   return fits_pattern(op.name, pin.pattern) || fits_pattern(op.type, pin.pattern);

@@ -36,6 +36,8 @@ struct Targets {
   std::function<double(const Device&, Unit, bool is_narrow)> rate = measured_rate;
 };
 
+/// In the pattern, `*` stands for any text.
+bool fits_pattern(std::string_view name, std::string_view pattern);
 bool matches(const Pin& pin, const SourceOp& op);
 
 /// By node: why the device can run neither it nor its decomposition, or nothing if it can. A device

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/sha256.h"
+#include "tools/compare/findings.h"
 #include "tools/reports.h"
 
 namespace pippin {
@@ -90,6 +91,50 @@ Json trial_json(const Trial& trial) {
           {"memory_bytes", trial.memory_bytes}};
 }
 
+Json contents_json(const Contents& contents) {
+  return {{"shape", shape_json(contents.shape)},
+          {"peak", contents.peak},
+          {"infinities", contents.infinities},
+          {"nans", contents.nans}};
+}
+
+Json difference_json(const Difference& difference, Json row) {
+  row.update({{"error", difference.error},
+              {"largest_difference", difference.largest},
+              {"baseline", contents_json(difference.baseline)},
+              {"candidate", contents_json(difference.candidate)}});
+  return row;
+}
+
+Json compared_output_json(const ComparedOutput& output) {
+  return difference_json(
+      output.difference,
+      {{"name", output.name}, {"rows", output.rows}, {"top1_matches", output.top1_matches}});
+}
+
+Json compared_tensor_json(const ComparedTensor& tensor) {
+  return difference_json(tensor.difference, {{"operator", tensor.op_type},
+                                             {"name", tensor.op_name},
+                                             {"tensor", tensor.name},
+                                             {"unseen_ops", tensor.unseen_ops},
+                                             {"own_error", tensor.own_error},
+                                             {"inherited_error", tensor.inherited_error}});
+}
+
+Json finding_json(const Finding& finding, const Comparison& comparison) {
+  const ComparedTensor& tensor = comparison.tensors[finding.tensor];
+  const auto weight_json = [](const ComparedWeight& weight) {
+    return Json{{"name", weight.name}, {"error", weight.error}};
+  };
+  return {{"kind", name_of(finding.kind)},
+          {"operator", tensor.op_type},
+          {"name", tensor.op_name},
+          {"tensor", tensor.name},
+          {"source", finding.source ? Json(comparison.tensors[*finding.source].op_name) : Json()},
+          {"weights", array_of(finding.weights, weight_json)},
+          {"message", explain(finding, comparison)}};
+}
+
 Json measurement_json(const Measurement& measured, Json row = Json::object()) {
   row.update({{"kernel", or_null(measured.kernel)},
               {"steps", measured.steps},
@@ -153,6 +198,27 @@ std::string as_json(const Profile& profile) {
        {"steps", array_of(profile.steps,
                           [&](const ProfiledStep& step) { return step_json(profile, step); })},
        {"ops", array_of(profile.ops, op_json)}});
+}
+
+std::string as_json(const Comparison& comparison) {
+  const auto sample_json = [](const ComparedSample& sample) {
+    return Json{
+        {"name", sample.name}, {"error", sample.error}, {"top1_agrees", sample.top1_agrees}};
+  };
+  return dump(
+      {{"baseline", comparison.baseline},
+       {"candidate", comparison.candidate},
+       {"tolerance", comparison.tolerance},
+       {"passed", comparison.passed()},
+       {"findings", array_of(comparison.findings,
+                             [&](const Finding& f) { return finding_json(f, comparison); })},
+       {"faulty_pass", or_null(comparison.faulty_pass.value_or(""))},
+       {"notes", comparison.notes},
+       {"outputs", array_of(comparison.outputs, compared_output_json)},
+       {"samples", array_of(comparison.samples, sample_json)},
+       {"traced_sample", or_null(comparison.traced_sample)},
+       {"fused", comparison.fused},
+       {"tensors", array_of(comparison.tensors, compared_tensor_json)}});
 }
 
 std::string as_json(const PlanReport& report) {

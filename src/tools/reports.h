@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "tools/benchmark.h"
+#include "tools/compare/compare.h"
 #include "tools/inspection.h"
 #include "tools/kernel_sources.h"
 #include "tools/ops/survey.h"
@@ -20,6 +21,7 @@ std::string as_text(const RunReport& report);
 std::string as_text(const Inspection& inspection);
 std::string as_text(const BenchmarkReport& report);
 std::string as_text(const Profile& profile);
+std::string as_text(const Comparison& comparison);
 std::string as_text(const PlanReport& report);
 std::string as_text(const DeviceReport& report);
 std::string as_text(const KernelSources& report);
@@ -31,6 +33,7 @@ std::string as_json(const RunReport& report);
 std::string as_json(const Inspection& inspection);
 std::string as_json(const BenchmarkReport& report);
 std::string as_json(const Profile& profile);
+std::string as_json(const Comparison& comparison);
 std::string as_json(const PlanReport& report);
 std::string as_json(const DeviceReport& report);
 std::string as_json(const KernelSources& report);

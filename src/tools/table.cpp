@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace pippin {
 namespace {
 
@@ -37,6 +39,10 @@ std::string Table::lines(std::string_view indent) const {
     result += '\n';
   }
   return result;
+}
+
+std::string section(std::string_view title, const Table& table) {
+  return table.empty() ? "" : text("\n{}\n{}", title, table.lines("  "));
 }
 
 }  // namespace pippin

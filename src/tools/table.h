@@ -23,4 +23,7 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
+/// The table under a title, after an empty line, or nothing if it has no rows.
+std::string section(std::string_view title, const Table& table);
+
 }  // namespace pippin

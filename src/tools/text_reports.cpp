@@ -23,10 +23,6 @@ std::string byte_size(int64_t bytes) {
   return text("{:.1f} {}B", size, prefixes.front());
 }
 
-std::string section(std::string_view title, const Table& table) {
-  return table.empty() ? "" : text("\n{}\n{}", title, table.lines("  "));
-}
-
 std::string predictions_text(const RunOutcome& run) {
   std::vector<std::string> items;
   for (const std::vector<Prediction>& best : run.predictions) {

@@ -39,6 +39,12 @@ class Command:
         assert result.stderr.count("error: ") == 1
         return result.stderr
 
+    def mismatch(self, *arguments, **environment) -> str:
+        """Returns what a comparison that fails prints."""
+        result = self._run(arguments, environment)
+        assert (result.returncode, result.stderr) == (1, "error: the comparison failed\n")
+        return result.stdout
+
     def _run(self, arguments, environment):
         return subprocess.run(
             [self.program, *map(str, arguments)],

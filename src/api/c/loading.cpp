@@ -41,13 +41,16 @@ void set_option(Options& options, std::string_view name, std::string_view value)
     options.memory_limit = within(name, [&] { return parse_bytes(value); });
   } else if (name == "function") {
     options.function = value;
+  } else if (name == "fetch") {
+    options.fetch.emplace_back(value);
   } else if (name == "borrow_weights") {
     check(value == "true" || value == "false", "borrow_weights is \"{}\", not true or false",
           value);
     options.borrow_weights = value == "true";
   } else {
-    throw Error(text("there is no option \"{}\"", name),
-                "choose devices, precision, threads, memory_limit, function or borrow_weights");
+    throw Error(
+        text("there is no option \"{}\"", name),
+        "choose devices, precision, threads, memory_limit, function, fetch or borrow_weights");
   }
 }
 

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "devices/cpu/layer_log.h"
 #include "devices/cpu/memory_limit.h"
+#include "runtime/probe_steps.h"
 
 namespace pippin::cpu {
 
@@ -62,6 +63,8 @@ CpuGraph::Seats CpuGraph::seats_for(const Call& call, int64_t most_scratch) cons
 Schedule CpuGraph::bind(const Call& call, const Seats& seats, bool logs) const {
   Binder binder(flow_, call,
                 [&](const Place& from, const Place& to) { return copy_step(machine(), from, to); });
+  const ProbeSteps probes(
+      graph_, [](const Frame& frame, const Place& at) { return Tensor::copy_of(frame.view(at)); });
   LayerLog log;
   for (size_t k = 0; k < fusions_.size(); ++k) {
     const Binding binding{machines_[seats[k]], binder, fusions_[k], packed_};
@@ -71,6 +74,7 @@ Schedule CpuGraph::bind(const Call& call, const Seats& seats, bool logs) const {
     } catch (const Error&) {
       within(describe(kernels_[k].origins), [] { throw; });
     }
+    probes.add(binder, fusions_[k]);
     if (logs) log.add(binding, *chosen_[k], kernels_[k]);
   }
   Schedule schedule = binder.finish();

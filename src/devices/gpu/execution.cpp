@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "ops/random.h"
+#include "runtime/probe_steps.h"
 
 namespace pippin::gpu {
 namespace {
@@ -68,6 +69,18 @@ class Execution {
         if (frame.is_timed) and_wait([&] { issue(script.commands[command]); });
       };
     };
+  }
+
+  /// A copy of what a place holds by now, in a run that is timed.
+  Tensor download(const Place& place) {
+    const Range span = reach(place.shape(), place.strides());
+    const int64_t width = size_of(place.dtype);
+    const Tensor all(place.dtype, {span.size()});
+    Pointer first = pointer_to(place);
+    first.offset += span.begin * width;
+    if (span.size() > 0) and_wait([&] { queue().download(first, all.data(), all.byte_count()); });
+    return Tensor::copy_of(
+        {all.data<std::byte>() - span.begin * width, place.dtype, place.shape(), place.strides()});
   }
 
   /// The seconds that a script without ports takes, on an arena of zeros. Its commands are
@@ -344,6 +357,9 @@ Schedule bind(const Lowering& lowering, const Dataflow& flow, const Residents& r
   const auto execution = std::make_shared<Execution>(residents);
   ScriptWriter writer(*residents.driver, flow, device_call, lowering.copier, execution->script,
                       execution->runner());
+  const ProbeSteps probes(lowering.graph, [execution](const Frame&, const Place& at) {
+    return execution->download(at);
+  });
   for (size_t k = 0; k < lowering.fusions.size(); ++k) {
     writer.begin(lowering.fusions[k], lowering.kernels[k]);
     writer.referee = [&, k](const Contest& contest) {
@@ -356,6 +372,7 @@ Schedule bind(const Lowering& lowering, const Dataflow& flow, const Residents& r
     } catch (const Error&) {
       within(describe(lowering.kernels[k].origins), [] { throw; });
     }
+    probes.add(writer.binder, lowering.fusions[k]);
   }
   Schedule schedule = writer.binder.finish();
   execution->complete(schedule, flow, call, execution);

@@ -6,6 +6,7 @@
 #include "ops/dequantize.h"
 #include "ops/ops.h"
 #include "passes/fuse.h"
+#include "passes/probes.h"
 #include "passes/rewrite.h"
 
 namespace pippin::gpu {
@@ -71,7 +72,7 @@ class Retyper {
     const auto narrow = result_type(source);
     if (narrow && is_stored_[source->id] && value.dtype() == DType::f32)
       value = cast(value, *narrow);
-    held_[source->id] = value;
+    held_[source->id] = carry_probes(source, value);
     return cast(value, source.dtype());
   }
 
@@ -153,7 +154,7 @@ class Retyper {
     Graph& graph = operands[0].graph();
     const Value biased =
         graph.add(Retyped{MatMul{}, {*narrow, source.shape()}}, std::move(operands));
-    graph.add_origins(biased, product->origins);
+    graph.add_origins(biased, without_probes(product->origins));
     return biased;
   }
 

@@ -1,5 +1,7 @@
 #include "devices/reference/reference_device.h"
 
+#include "passes/probes.h"
+
 namespace pippin {
 namespace {
 
@@ -43,6 +45,7 @@ class ReferenceGraph final : public CompiledGraph {
         values[node->id] = Tensor(node.dtype(), evaluate(node.shape(), bindings));
         node->op.evaluate({operands, values[node->id], bindings});
       });
+      show_to_probes(node, values[node->id]);
       for (const Value operand : node->operands) {
         if (last_user_[operand->id] == node) values[operand->id] = {};
       }

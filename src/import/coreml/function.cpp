@@ -76,6 +76,18 @@ Value value_of_input(Assembly& assembly, const Variable& variable) {
   return type.shape ? conform(given, type.dtype(), *type.shape) : cast(given, type.dtype());
 }
 
+void list_tensors(Translation& translation, const Block& body, std::vector<SourceTensor>& tensors) {
+  for (const Operation& op : body.operations) {
+    if (op.type == kClassify) continue;
+    for (const auto& [name, type] : op.outputs) {
+      if (!type.is_numeric()) continue;
+      const auto& [value, declared] = translation.lookup(name);
+      tensors.push_back(
+          {std::string(name), {std::string(op.type), std::string(op.name())}, value, declared});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Port> output_ports(const Block& body) {
@@ -123,6 +135,7 @@ void add_program(Assembly& assembly, const ModelProto& model) {
   }
 
   translate_block(scope, function.body);
+  list_tensors(translation, function.body, assembly.imported.tensors);
 
   for (const auto& [name, variable] : output_ports(function.body)) {
     assembly.features[name] = translation.as_declared(variable);

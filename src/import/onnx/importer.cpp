@@ -202,12 +202,40 @@ class Deferred final : public DeferredModel {
   Undecided undecided_;
 };
 
+std::string_view name_of(const NodeProto& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
+}
+
+/// Without their values, and with sequences and optionals among them.
+std::vector<SourceTensor> list_tensors(const GraphProto& graph) {
+  std::vector<SourceTensor> tensors;
+  for (const TensorProto& weight : graph.initializers)
+    tensors.push_back({std::string(weight.name)});
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string_view name : node.outputs) {
+      if (!name.empty())
+        tensors.push_back({std::string(name), {node.type, std::string(name_of(node))}});
+    }
+  }
+  return tensors;
+}
+
+void find_values(Scope& scope, std::vector<SourceTensor>& tensors) {
+  for (SourceTensor& tensor : tensors) {
+    const Object object = scope.lookup(tensor.name);
+    if (object.is_sequence() || object.is_present) continue;
+    tensor.value = object.parts[0];
+    tensor.declared = object.type.dtype;
+  }
+  std::erase_if(tensors, [](const SourceTensor& tensor) { return !tensor.value; });
+}
+
 ImportedModel translate(const std::shared_ptr<const OpenModel>& model, const Assumptions& assumed) {
   const GraphProto& graph = model->proto.graph;
   check(!graph.outputs.empty(), "the model has no outputs");
   check_limit(assumed.count(), kMaxAssumptions, "things about the inputs that decide the graph");
 
-  ImportedModel result{.metadata = model->proto.metadata};
+  ImportedModel result{.metadata = model->proto.metadata, .tensors = list_tensors(graph)};
   declare_traits(graph, result);
   ModelFile file = model->file;  // Reading it maps more files, and other threads may be doing so.
   Scope scope(file, model->proto.opset, assumed);
@@ -220,6 +248,7 @@ ImportedModel translate(const std::shared_ptr<const OpenModel>& model, const Ass
     }
     translate_graph(scope, graph);
     translate_outputs(scope, graph, result);
+    find_values(scope, result.tensors);
     result.graph = std::move(scope.translation.graph());
   } catch (const Undecided& undecided) {
     result.deferred = std::make_shared<Deferred>(model, assumed, undecided);
@@ -244,8 +273,7 @@ void translate_graph(Scope& scope, const GraphProto& graph) {
   for (const SparseTensorProto& tensor : graph.sparse_initializers) define(tensor, tensor.values);
   for (const NodeProto& node : graph.nodes) {
     scope.count_op();
-    const bool is_nameless = node.name.empty() && !node.outputs.empty();
-    scope.translation.in_op(node.type, is_nameless ? node.outputs.front() : node.name, [&] {
+    scope.translation.in_op(node.type, name_of(node), [&] {
       OpReader op(scope, node);
       op.finish(op_table().at(node.type)(op));
     });
