@@ -140,6 +140,13 @@ def padded():
     return "".join(row.replace(",", ";") + ";" * (16 - row.count(",")) + "\n" for row in rows)
 
 
+def in_one_column():
+    """After a spreadsheet that expected semicolons has opened it and saved it."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=";").writerows(csv.reader(io.StringIO(table()), delimiter=";"))
+    return text.getvalue()
+
+
 FORMS = {
     "as written": table(),
     "byte-order mark and CRLF": "\ufeff" + table(lineterminator="\r\n"),
@@ -150,6 +157,7 @@ FORMS = {
     "tabs": unquoted("\t"),
     "commas and no quotes": unquoted(","),
     "padded": padded(),
+    "in one column": in_one_column(),
     "title and blank rows": 'Ops of the 5" board,,,,,,\n,,,,,,\n' + table() + "\n,,,,,,\n",
     "two joined": table(CASES[:2]) + table(CASES[2:]),
     "other columns": "OP_PARAMS,op_name\n" + "".join(f"{p},{op}\n" for op, p in CASES).rstrip(),

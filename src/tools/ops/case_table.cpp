@@ -30,6 +30,18 @@ std::vector<std::string_view> lines_of(std::string_view file) {
   return lines;
 }
 
+/// A spreadsheet that expected semicolons puts a whole row in one cell, and saves that in quotes.
+std::string unwrapped(std::string_view line) {
+  const std::string_view cell = line.substr(0, line.find_last_not_of(';') + 1);
+  if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"')) return std::string(line);
+  std::string row;
+  for (size_t i = 1; i + 1 < cell.size(); ++i) {
+    row += cell[i];
+    if (cell[i] == '"' && cell[++i] != '"') return std::string(line);
+  }
+  return row;
+}
+
 /// Nothing if a quote is left open. No cell that matters holds a quote, so they are all dropped.
 std::optional<Cells> cells_of(std::string_view line, char separator) {
   Cells cells(1);
@@ -99,7 +111,8 @@ std::vector<OpCase> parse_cases(std::string_view file) {
   std::vector<OpCase> cases;
   int number = 0;
   // A title may come before the header, and tables that were joined repeat it.
-  for (const std::string_view line : lines_of(file)) {
+  for (const std::string_view saved : lines_of(file)) {
+    const std::string line = unwrapped(saved);
     ++number;
     if (const auto found = Header::of(line)) {
       header = found;
