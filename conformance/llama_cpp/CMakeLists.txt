@@ -33,7 +33,7 @@ target_compile_features(test-backend-ops PRIVATE cxx_std_17)
 target_compile_options(test-backend-ops PRIVATE -O1)
 target_link_libraries(test-backend-ops PRIVATE ggml)
 
-foreach(program logits score)
+foreach(program graphs logits score sessions)
   add_executable(${program} ${program}.cpp)
   target_compile_features(${program} PRIVATE cxx_std_17)
   target_link_libraries(${program} PRIVATE llama)

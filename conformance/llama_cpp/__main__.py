@@ -1,7 +1,8 @@
 """Builds the ggml back end against a pinned llama.cpp, and holds it to ggml's own CPU.
 
 test-backend-ops must pass on it, a real model must have the same perplexity and completions on it,
-random ones of other architectures the same logits, and it must refuse a host of another revision.
+random ones the same logits, whatever their architecture and whatever is done between batches, and
+it must refuse a host of another revision.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from .architectures import check_architectures
 from .host import HERE, Host
+from .lifetimes import check_lifetimes
 from .server import check_server
 
 TEXT = " ".join((HERE.parents[1] / "LICENSE").read_text().split())
@@ -79,6 +81,7 @@ def main() -> int:
     host = Host(arguments.folder)
     host.build()
     verdicts = [check_support(host), check_refusal(host), check_architectures(host)]
+    verdicts.append(check_lifetimes(host))
     verdicts += [check_perplexity(host, *setting) for setting in SETTINGS]
     verdicts.append(check_server(host))
     verdicts.append(check_ops(host, ["-o", arguments.ops] if arguments.ops else []))

@@ -131,7 +131,9 @@ ARCHITECTURES = [
 ]
 
 
-def write_model(host: Host, architecture: Architecture, experts: str, path: Path) -> None:
+def write_model(
+    host: Host, architecture: Architecture, experts: str, path: Path, seed: int = 0
+) -> None:
     """Only the last layer's experts get that type, so that no rounding can change a routing."""
     sys.path.insert(0, str(host.tree / "gguf-py"))
     import gguf
@@ -152,7 +154,7 @@ def write_model(host: Host, architecture: Architecture, experts: str, path: Path
     for i, layer in enumerate(architecture.layers):
         shapes |= {f"blk.{i}.{name}": shape for name, shape in layer.items()}
     last = f"blk.{len(architecture.layers) - 1}."
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for name, shape in shapes.items():
         values = random.normal("norm" in name, 1 / math.sqrt(shape[-1]), shape).astype(np.float32)
         if name.endswith("ssm_a"):  # It scales the logarithm of a decay.

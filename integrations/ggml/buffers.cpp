@@ -98,6 +98,8 @@ std::shared_ptr<Weights> weights_of(const ggml_tensor& tensor) {
   return Buffer::of(buffer).weights();
 }
 
+void expire_weights(const ggml_tensor& tensor) { Buffer::of(tensor.buffer).to_write(tensor.data); }
+
 bool is_foreign_weights(const ggml_tensor& tensor) {
   const ggml_backend_buffer_t buffer = tensor.view_src ? tensor.view_src->buffer : tensor.buffer;
   return holds_weights(buffer) && !is_own(buffer);

@@ -20,6 +20,9 @@ ggml_backend_buffer_t borrow_buffer(ggml_backend_buffer_type_t type, void* bytes
 /// buffer, or its end, makes it expire.
 std::shared_ptr<Weights> weights_of(const ggml_tensor& tensor);
 
+/// For a tensor that has `weights_of`, and that a graph writes to.
+void expire_weights(const ggml_tensor& tensor);
+
 /// Whether it is weights, or a view of them, in the memory of another back end.
 bool is_foreign_weights(const ggml_tensor& tensor);
 

@@ -25,12 +25,40 @@ bool overlap(const ggml_tensor& a, const ggml_tensor& b) {
   return reaches(a, b) && reaches(b, a);
 }
 
-/// Back ends that fuse the choice of experts still write it, and ggml's tester reads it, though it
-/// is no output. That is safe unless ggml has given its memory to another tensor.
-bool is_lasting_choice(const ggml_tensor& node, std::span<const ggml_tensor* const> tensors) {
-  return node.op == GGML_OP_ARGSORT && std::ranges::none_of(tensors, [&](const ggml_tensor* other) {
-           return other != &node && !other->view_src && overlap(node, *other);
-         });
+/// Whether ggml has given some of a tensor's memory to another of these.
+bool shares_memory(const ggml_tensor& tensor, std::span<const ggml_tensor* const> others) {
+  return std::ranges::any_of(others, [&](const ggml_tensor* other) {
+    return other != &tensor && !other->view_src && other->buffer == tensor.buffer &&
+           overlap(tensor, *other);
+  });
+}
+
+/// The owners of what may be read once this graph has run. It can be a part of the one whose uses
+/// ggml has counted.
+std::set<const ggml_tensor*> read_later(const ggml_cgraph& graph,
+                                        std::span<const ggml_tensor* const> tensors) {
+  std::unordered_map<const ggml_tensor*, int> uses;
+  for (const ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
+    for (const ggml_tensor* source : node->src) ++uses[source];
+  }
+  std::set<const ggml_tensor*> owners;
+  for (int i = 0; i < graph.n_nodes; ++i) {
+    const ggml_tensor& node = *graph.nodes[i];
+    const bool is_output = (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || uses[&node] == 0;
+    // Back ends that fuse the choice of experts still write it, and ggml's tester reads it.
+    const bool is_choice = node.op == GGML_OP_ARGSORT && !shares_memory(node, tensors);
+    if (is_output || is_choice || uses[&node] != ggml_node_get_use_count(&graph, i))
+      owners.insert(&owner_of(node));
+  }
+  // The scheduler makes a view without a number to stop at a node for a callback. That may look at
+  // the node's sources too, as llama-imatrix's does.
+  if (graph.size == 0 && graph.uid == 0 && graph.n_nodes > 0) {
+    const ggml_tensor& last = *graph.nodes[graph.n_nodes - 1];
+    for (const ggml_tensor* source : last.src) {
+      if (source && !overlap(owner_of(*source), last)) owners.insert(&owner_of(*source));
+    }
+  }
+  return owners;
 }
 
 }  // namespace
@@ -80,26 +108,19 @@ void Mirror::add_node(const ggml_tensor& node) {
   append(sources);
   append(copy.op_params);
   nodes_.push_back(&copy);
+  written_.insert(index_of(&owner_of(node)));
 }
 
 // ggml gives a result's memory to another once its last reader has run, so only what outlives this
-// graph may be written. This graph can be a part of the one whose uses ggml has counted.
+// graph may be written.
 void Mirror::find_temporaries(const ggml_cgraph& graph) {
-  std::unordered_map<const ggml_tensor*, int> uses;
-  for (const ggml_tensor* node : std::span(graph.nodes, graph.n_nodes)) {
-    for (const ggml_tensor* source : node->src) ++uses[source];
-  }
-  std::set<const ggml_tensor*> outliving;
-  for (int i = 0; i < graph.n_nodes; ++i) {
-    const ggml_tensor& node = *graph.nodes[i];
-    const bool is_output = (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || uses[&node] == 0;
-    if (is_output || uses[&node] != ggml_node_get_use_count(&graph, i) ||
-        is_lasting_choice(node, originals_))
-      outliving.insert(&owner_of(node));
-  }
-  for (int64_t i = 0; i < std::ssize(tensors_); ++i) {
+  const std::set<const ggml_tensor*> outliving = read_later(graph, originals_);
+  for (const int64_t i : written_) {
+    // Of what is only updated here, the uses in other parts are unknown. But it too may be gone.
     Tensor& copy = tensors_[i];
-    copy.is_temporary = !copy.op.empty() && !copy.view_src && !outliving.contains(originals_[i]);
+    copy.is_temporary = copy.op.empty()
+                            ? shares_memory(*originals_[i], std::span(originals_).subspan(i))
+                            : !outliving.contains(originals_[i]);
     if (copy.is_temporary) note(Entry::temporary, {i});
   }
 }
@@ -109,6 +130,10 @@ void Mirror::find_weights() {
     Tensor& copy = tensors_[i];
     const std::shared_ptr<Weights> weights = weights_of(*originals_[i]);
     if (!weights) continue;
+    if (written_.contains(i)) {
+      written_weights_.push_back(originals_[i]);
+      continue;
+    }
     copy.weights = weights.get();
     weights_.insert(weights);
     note(Entry::weights, {i, reinterpret_cast<intptr_t>(copy.data)});

@@ -25,6 +25,8 @@ class Mirror {
   /// In an order that follows from `structure()`.
   const std::deque<Tensor>& tensors() const { return tensors_; }
   const std::set<std::shared_ptr<Weights>>& weights() const { return weights_; }
+  /// Weights that the nodes write to. They are inputs and outputs, and no constants.
+  const std::vector<const ggml_tensor*>& written_weights() const { return written_weights_; }
 
   /// All that a translation depends on. It holds no name, and no address but those of weights.
   const std::vector<int64_t>& structure() const { return structure_; }
@@ -51,7 +53,9 @@ class Mirror {
   std::vector<const ggml_tensor*> originals_;
   std::unordered_map<const ggml_tensor*, int64_t> indices_;
   std::vector<const Tensor*> nodes_;
+  std::set<int64_t> written_;  // The owners of the nodes' memory.
   std::set<std::shared_ptr<Weights>> weights_;
+  std::vector<const ggml_tensor*> written_weights_;
   std::vector<int64_t> structure_;
 };
 

@@ -106,7 +106,9 @@ void Runner::run(const ggml_cgraph& graph) {
     const Mirror mirror(graph);
     if (mirror.nodes().empty()) return;
     prepare(mirror);
-    recent_.front().uid = graph.uid;
+    // A graph that changes weights comes this way each time.
+    recent_.front().uid = mirror.written_weights().empty() ? graph.uid : 0;
+    for (const ggml_tensor* tensor : mirror.written_weights()) expire_weights(*tensor);
   }
   const Compiled& compiled = recent_.front();
   compiled.executable->run(compiled.input_views, compiled.output_views);

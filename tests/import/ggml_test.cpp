@@ -76,6 +76,20 @@ TEST(GgmlMemory, AViewSeesTheWritesBeforeItAndNoOthers) {
   EXPECT_THAT(values_of(cache), ElementsAre(-1, -2, -3, 10, -20, -30, 7, -8, -9));
 }
 
+TEST(GgmlMemory, AViewOfAResultMayRepeatItsRows) {
+  Nodes graph;
+  graph.op = "NEG";
+  const Ref x = graph.holding(f32(), {2, 3, 1, 1}, {1, 2, 3, 4, 5, 6});
+  const ggml::Tensor repeated{.type = &f32(),
+                              .ne = {2, 2, 1, 1},
+                              .nb = {4, 0, 24, 24},
+                              .view_src = graph.node(f32(), x->ne, {x}),
+                              .view_offs = 8};
+  const Ref y = graph.node(f32(), repeated.ne, {&repeated});
+  graph.run();
+  EXPECT_THAT(values_of(y), ElementsAre(3, 4, 3, 4));
+}
+
 TEST(GgmlMemory, ACacheIsUpdatedInPlace) {
   Nodes graph;
   const Ref cache = graph.holding(f32(), {2, 2, 2, 1}, {1, 2, 3, 4, 5, 6, 7, 8});

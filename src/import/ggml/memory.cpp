@@ -22,6 +22,12 @@ bool is_gapless(const Layout& layout) {
 
 /// NumPy's `as_strided`, on a vector.
 Value strided(Value x, const Layout& layout) {
+  Layout once = layout;
+  for (size_t axis = 0; axis < once.shape.size(); ++axis) {
+    if (once.strides[axis] == 0) once.shape[axis] = std::min<int64_t>(once.shape[axis], 1);
+  }
+  if (once.shape != layout.shape) return broadcast_to(strided(x, once), shape_of(layout.shape));
+
   const Axes order = memory_order(layout.shape, layout.strides);
   const Extents shape = permuted(layout.shape, order);
   const Extents strides = permuted(layout.strides, order);
