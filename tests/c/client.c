@@ -65,6 +65,8 @@ static void takes_options(const char* path) {
   OK(pippin_options_pin(options, "Nothing*", "cpu"));
   FAILS(pippin_load(path, options, &model), PIPPIN_FAILED, "\"Nothing*\" matches no op");
   EXPECT(model == NULL);
+  OK(pippin_options_set(options, "fetch", "absent"));
+  FAILS(pippin_load(path, options, &model), PIPPIN_FAILED, "no tensor \"absent\"");
   OK(pippin_options_set(options, "function", "other"));
   FAILS(pippin_load(path, options, &model), PIPPIN_FAILED, "\"other\"");
   OK(pippin_options_set(options, "devices", "abacus"));

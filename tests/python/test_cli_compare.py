@@ -112,6 +112,24 @@ def test_an_error_that_is_magnified_later_is_traced_to_its_source(failing, saved
     report = failing(model(floats(1)), model(floats(1.00001)), "-i", saved({"x": floats(1, 1)}))
     assert found(report) == [("divergence", "y")]
     assert report["findings"][0]["source"] == "near"
+    assert 'magnified most by Sub "y"' in report["findings"][0]["message"]
+
+
+def test_both_sides_go_on_with_the_same_random_numbers(failing, saved):
+    nodes = [
+        node("RandomNormalLike", "x", "noise"),
+        node("Add", "x noise", "noisy"),
+        node("Split", "noisy sizes", "left right", name="cut"),
+        node("Mul", "right w"),
+    ]
+    models = (
+        saved(make_model(nodes, X, {"w": floats(w), "sizes": ints(1, 3)}, outputs="left y"))
+        for w in (2, 3)
+    )
+    report = failing(*models)
+    assert found(report) == [("divergence", "y")]
+    assert [row["error"] for row in report["tensors"]] == [0, 0, 0, pytest.approx(0.5)]
+    assert report["notes"][-1].endswith("(1): noise")
 
 
 def test_the_fused_plan_is_watched_where_its_kernels_store(cli, failing, saved):

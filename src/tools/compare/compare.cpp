@@ -101,6 +101,7 @@ class Comparer {
     compare_outputs();
     baseline_ ? trace_models() : trace_saved();
     note_names("left out, as they share only a name", namesakes_);
+    note_names("random, and shared by the two sides only op by op", random_ops_);
     if (result_.outputs.empty() && result_.tensors.empty()) {
       throw Error(text("{} has no tensor with the name and shape of one of {}'s",
                        request_.baseline.model.string(), request_.candidate.model.string()),
@@ -236,6 +237,7 @@ class Comparer {
   void set_trace(Trace trace) {
     result_.tensors = std::move(trace.tensors);
     namesakes_ = std::move(trace.namesakes);
+    random_ops_ = std::move(trace.random_ops);
     result_.findings = findings_in(result_);
   }
 
@@ -269,7 +271,7 @@ class Comparer {
     if (!result_.fused) {
       progress_("running each op by itself");
       set_trace(trace_each_op(baseline, candidate, rules()));
-      result_.fused = result_.findings.empty() && !result_.passed();
+      result_.fused = result_.findings.empty() && !outputs_agree() && random_ops_.empty();
       if (result_.fused)
         result_.notes.emplace_back("the ops agree when each runs by itself, but the outputs don't");
     }
@@ -291,7 +293,7 @@ class Comparer {
 
   /// Takes the candidate's passes away, from the last, until the outputs agree.
   std::string faulty_pass() const {
-    if (outputs_agree()) return {};
+    if (outputs_agree() || !random_ops_.empty()) return {};
     for (auto passes = parse_passes(request_.candidate.passes); !passes.empty();) {
       const std::string_view last = passes.back();
       passes.pop_back();
@@ -318,6 +320,7 @@ class Comparer {
   NamedTensors inputs_;
   NamedTensors expected_;
   std::vector<std::string> namesakes_;
+  std::vector<std::string> random_ops_;
   Comparison result_;
 };
 

@@ -28,6 +28,21 @@ std::optional<size_t> source_of(std::span<const ComparedTensor> tensors, size_t 
   return source;
 }
 
+/// The tensor, up to `last`, that magnifies the errors before it the most, if that is tenfold.
+std::optional<size_t> magnifier_of(std::span<const ComparedTensor> tensors, size_t last) {
+  std::optional<size_t> magnifier;
+  double most = 10;
+  double before = 0;
+  for (size_t i = 0; i <= last; ++i) {
+    if (before > 0 && tensors[i].inherited_error > most * before) {
+      most = tensors[i].inherited_error / before;
+      magnifier = i;
+    }
+    before = std::max(before, tensors[i].difference.error);
+  }
+  return magnifier;
+}
+
 std::string op_of(const ComparedTensor& tensor) {
   return text("{} \"{}\"", tensor.op_type, tensor.op_name);
 }
@@ -77,6 +92,11 @@ std::vector<Finding> findings_in(const Comparison& comparison) {
   return findings;
 }
 
+bool has_siblings(const Comparison& comparison, size_t tensor) {
+  return std::ranges::count(comparison.tensors, comparison.tensors[tensor].op_name,
+                            &ComparedTensor::op_name) > 1;
+}
+
 std::string_view name_of(Kind kind) {
   constexpr std::array<std::string_view, 4> kNames = {"overflow", "nan", "shape", "divergence"};
   return kNames[static_cast<size_t>(kind)];
@@ -85,11 +105,15 @@ std::string_view name_of(Kind kind) {
 std::string explain(const Finding& finding, const Comparison& comparison) {
   constexpr size_t kMostNames = 6;
   const ComparedTensor& tensor = comparison.tensors[finding.tensor];
-  std::string words = text("{} {}.", op_of(tensor), what_happens(finding.kind, tensor));
+  const std::string result =
+      has_siblings(comparison, finding.tensor) ? text(", in its result \"{}\",", tensor.name) : "";
+  std::string words = text("{}{} {}.", op_of(tensor), result, what_happens(finding.kind, tensor));
   if (finding.source) {
     const ComparedTensor& source = comparison.tensors[*finding.source];
     words +=
         text(" The largest own error before it is {:.3g}, at {}.", source.own_error, op_of(source));
+    if (const auto magnifier = magnifier_of(comparison.tensors, finding.tensor))
+      words += text(" It is magnified most by {}.", op_of(comparison.tensors[*magnifier]));
   } else if (const size_t unseen = tensor.unseen_ops.size(); unseen > 0) {
     words += text(" The cause may be in an op before it that can't be seen: {}{}.",
                   unseen > kMostNames ? "..., " : "",

@@ -8,6 +8,8 @@ namespace pippin {
 /// them all. What both sides have alike counts only if the outputs have NaNs.
 std::vector<Finding> findings_in(const Comparison& comparison);
 
+/// Whether its op has other results, so that the op's name doesn't tell it.
+bool has_siblings(const Comparison& comparison, size_t tensor);
 std::string_view name_of(Finding::Kind kind);
 /// In a sentence or two, which start with the op.
 std::string explain(const Finding& finding, const Comparison& comparison);

@@ -31,6 +31,10 @@ class Stepper {
   const Piece* next() const { return done_ < pieces_.size() ? &pieces_[done_] : nullptr; }
   /// Runs the next piece, and runs it again on `others` in place of its own operands.
   Outcome step(const Values& others = {});
+  /// Replaces a result of the last piece, for those to come.
+  void replace(Value result, const Tensor& elements) {
+    if (values_.contains(result->id)) values_[result->id] = elements;
+  }
 
  private:
   /// A size that an input gives, or that a run finds.

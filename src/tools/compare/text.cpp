@@ -72,8 +72,8 @@ std::string tensors_section(const Comparison& comparison) {
     const ComparedTensor& row = comparison.tensors[i];
     const auto finding = std::ranges::find(comparison.findings, i, &Finding::tensor);
     if (table.empty()) table.add({"op", "name", "error", "own", "inherited", "peak", ""});
-    table.add({row.op_type, row.op_name, figure(row.difference.error), figure(row.own_error),
-               figure(row.inherited_error),
+    table.add({row.op_type, has_siblings(comparison, i) ? row.name : row.op_name,
+               figure(row.difference.error), figure(row.own_error), figure(row.inherited_error),
                figure(std::max(row.difference.baseline.peak, row.difference.candidate.peak)),
                finding == comparison.findings.end() ? "" : text("<- {}", name_of(finding->kind))});
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/control.h"
+#include "ops/random.h"
 #include "passes/probes.h"
 #include "runtime/session.h"
 #include "tools/compare/stepper.h"
@@ -25,6 +26,10 @@ bool has_measured_size(Value value) {
   Symbols symbols;
   for (const Dim& size : value.shape()) size.collect_symbols(symbols);
   return std::ranges::any_of(symbols, is_new_symbol);
+}
+
+bool draws_fresh_numbers(const Stepper::Piece& piece) {
+  return std::ranges::any_of(piece.members, [](Value node) { return node.as<FreshKey>(); });
 }
 
 /// The specimen's tensors that the witness shows too, and what it calls them.
@@ -83,7 +88,7 @@ class Tracer {
   }
 
   Trace take() {
-    Trace trace;
+    Trace trace{.random_ops = std::move(random_ops_)};
     for (const SourceTensor* stop : pairing_.stops) {
       const auto row = rows_.find(stop->value->id);
       if (row == rows_.end()) continue;
@@ -172,6 +177,11 @@ class Tracer {
       } else if (row.difference.shapes_agree()) {
         const auto kept = std::make_shared<Tensor>(converted(shown, results[i].dtype()));
         witnessed_[id] = {kept->dtype(), results[i].shape(), kept->data(), kept};
+        if (draws_fresh_numbers(piece) && row.unseen_ops.empty()) {
+          stepper_.replace(tensor.value, witnessed_[id]);
+          random_ops_.push_back(row.op_name);
+          continue;
+        }
       }
       rows_.emplace(id, std::move(row));
     }
@@ -187,6 +197,7 @@ class Tracer {
   std::map<std::string, Tensor> waiting_;
   std::map<int, ComparedTensor> rows_;  // By node, as is the next.
   std::set<int> namesakes_;
+  std::vector<std::string> random_ops_;
 };
 
 /// The named constants of floats that the op behind a tensor reads.

@@ -13,6 +13,8 @@ struct Trace {
   /// Converters count their own `transpose_7`s, so two models' tensors may share only a name. Such
   /// a pair differs in a shape that the inputs fix, or is unrelated though what follows it agrees.
   std::vector<std::string> namesakes;
+  /// These draw fresh random numbers, so both sides go on with the witness's.
+  std::vector<std::string> random_ops;
 };
 
 struct TraceRules {
