@@ -25,8 +25,9 @@ inline Value leaky_relu(Value x, Value slope) { return select(is_below(x, 0), x 
 inline Value softsign(Value x) { return x / (abs(x) + 1); }
 inline Value softplus(Value x) { return apply(Fn::logaddexp, x, scalar_like(x, 0)); }
 
+/// The branch that isn't taken must not overflow, or the gradient would be NaN.
 inline Value elu(Value x, double alpha) {
-  return select(is_below(x, 0), apply(Fn::expm1, x) * alpha, x);
+  return select(is_below(x, 0), apply(Fn::expm1, minimum(x, scalar_like(x, 0))) * alpha, x);
 }
 
 inline Value hard_sigmoid(Value x, double alpha, double beta) {

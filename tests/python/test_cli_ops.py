@@ -285,3 +285,10 @@ def test_grad_checks_each_case_that_has_a_gradient(cli, saved):
     assert [case["status"] for case in outcomes] == ["passed"] * 3 + ["unsupported"]
     assert 0 < outcomes[1]["error"] < 1e-5
     assert outcomes[3]["remark"] == "no floats to differentiate"
+
+
+@pytest.mark.parametrize("seed", [4, 7])
+def test_grad_holds_far_out_and_on_a_step(cli, seed):
+    """These seeds pick elements whose exponential overflows, and the sign of zero."""
+    report = cli.json("ops", "grad", "--op", "ELU", "--op", "EXPM1", "--op", "SGN", "--seed", seed)
+    assert {case["status"] for case in cases_of(report)} == {"passed"}

@@ -212,6 +212,13 @@ def test_gradients_go_straight_through_a_package(tmp_path):
     )
 
 
+@pytest.mark.parametrize("op", ["Elu", "Selu", "Celu"])
+def test_an_exponential_unit_has_a_gradient_where_its_exponential_overflows(tmp_path, op):
+    model = pippin.TrainableModel(saved(tmp_path / "a.onnx", [node(op, "x")], {}))
+    gradient = pippin.grad(lambda x: model({"x": x})["y"].sum())(abs(X) + 200)
+    assert_allclose(gradient, 1.0507 if op == "Selu" else 1, rtol=1e-5)
+
+
 def test_an_op_without_a_gradient_is_named(tmp_path):
     nodes = [
         node("Conv", "x conv.w", "a"),

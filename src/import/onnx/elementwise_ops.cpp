@@ -117,7 +117,7 @@ Value import_selu(OpReader& op) {
 Value import_celu(OpReader& op) {
   const Value x = op.input(0);
   const double alpha = op.real("alpha", 1);
-  return select(is_below(x, 0), (exp(x / alpha) - 1) * alpha, x);
+  return select(is_below(x, 0), (exp(minimum(x, scalar_like(x, 0)) / alpha) - 1) * alpha, x);
 }
 
 Value import_thresholded_relu(OpReader& op) {

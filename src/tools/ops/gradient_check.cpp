@@ -1,6 +1,7 @@
 #include "tools/ops/gradient_check.h"
 
 #include <algorithm>
+#include <cfloat>
 
 #include "devices/reference/reference_device.h"
 #include "ops/elementwise.h"
@@ -55,8 +56,8 @@ class Differences {
     centre_ = outputs();
   }
 
-  /// Towards one side. Outputs are subtracted before they are summed, so that the many that stay
-  /// as they are add no error, even if they are infinite.
+  /// Over `side` steps. Outputs are subtracted before they are summed, so that the many that stay
+  /// as they are add no error, even if they are infinite. NaN if one that moves overflows f32.
   double slope(size_t input, int64_t element, double side) {
     double& x = inputs_[input].data<double>()[element];
     const double before = std::exchange(x, x + side * kStep * std::max(std::abs(x), 1e-2));
@@ -67,6 +68,7 @@ class Differences {
       for (size_t j = 0; j < moved[i].size(); ++j) {
         if (std::bit_cast<uint64_t>(moved[i][j]) == std::bit_cast<uint64_t>(centre_[i][j]))
           continue;
+        if (std::abs(centre_[i][j]) > FLT_MAX) return NAN;
         change += (moved[i][j] - centre_[i][j]) * cotangents_[i][j];
       }
     }
@@ -148,9 +150,10 @@ GradientCheck check_gradients(const Graph& graph, std::span<const TensorView> in
     const double usual = usual_size(gradient);
     for (int sample = 0; sample < kSamples && !gradient.empty(); ++sample) {
       const auto at = static_cast<int64_t>(random() % gradient.size());
+      // With equal steps, the middle of a jump would look smooth, as the sign's does at zero.
       const double right = differences.slope(i, at, 1);
-      const double left = differences.slope(i, at, -1);
-      const double expected = (left + right) / 2;
+      const double left = differences.slope(i, at, -2);
+      const double expected = (left + 2 * right) / 3;
       // The floor is for saturated functions, whose tiny slopes are known only to a rounding of 1.
       const double scale = std::abs(expected) + usual + 0.05;
       if (!std::isfinite(expected) || std::abs(right - left) > kBend * scale) continue;
