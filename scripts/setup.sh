@@ -31,13 +31,25 @@ need_header() {
     "$compiler" -E -x c++ -I "$packages/usr/include" - &>/dev/null || missing+=("${@:2}")
 }
 
+may_install() { have apt-get && { ((EUID == 0)) || sudo --non-interactive true 2>/dev/null; }; }
+
 # The tests run the GPU kernels on PoCL, which is OpenCL on the CPU. It works only when installed.
 need_opencl() {
   if compgen -G '/etc/OpenCL/vendors/pocl*.icd' >/dev/null; then return; fi
-  if have apt-get && { ((EUID == 0)) || sudo --non-interactive true 2>/dev/null; }; then
+  if may_install; then
     missing+=(ocl-icd-libopencl1 pocl-opencl-icd)
   else
     say "without pocl-opencl-icd or another OpenCL driver, the OpenCL tests are skipped"
+  fi
+}
+
+# The tests open the report's page in Chromium. Ubuntu has no such package.
+need_browser() {
+  if have chromium-headless-shell; then return; fi
+  if may_install && grep --quiet --no-messages '^ID=debian' /etc/os-release; then
+    missing+=(chromium-headless-shell)
+  else
+    say "without chromium-headless-shell, the tests of the report's page are skipped"
   fi
 }
 
@@ -77,6 +89,7 @@ find_missing() {
   need_header gmock/gmock.h libgmock-dev libgtest-dev
   need_program pkg-config pkg-config
   need_opencl
+  need_browser
   need_python
   [[ $1 != test ]] || return 0
 

@@ -36,6 +36,13 @@ if(PIPPIN_CPU_TESTS_ONLY)
   return()
 endif()
 
+file(GLOB page_files CONFIGURE_DEPENDS tools/page/web/*)
+set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+add_custom_command(OUTPUT blank_page.cpp DEPENDS ${page_files} ${embed_page} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/tools/page/web/page.html
+    -DOUTPUT=blank_page.cpp -P ${embed_page})
+target_sources(pippin_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/blank_page.cpp)
+
 add_library(pippin SHARED)
 add_library(pippin::pippin ALIAS pippin)
 target_include_directories(pippin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

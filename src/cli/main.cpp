@@ -11,6 +11,7 @@
 #include <ranges>
 
 #include "api/options.h"
+#include "tools/page/page.h"
 #include "tools/reports.h"
 
 namespace pippin {
@@ -290,6 +291,18 @@ void add_compare(CLI::App& app) {
   });
 }
 
+void add_report(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("report", "Write a model's plan, profile and errors as one HTML page");
+  const auto request = std::make_shared<PageRequest>();
+  add_trials(command, *request);
+  add_option(command, "-o,--output", "FILE.html", "The page", set(request->output))->required();
+  command.add_flag_callback(
+      "--no-compare", [request] { request->compares = false; },
+      "Leave out the errors, which take about six runs");
+  command.callback([request] { write_page(*request, print_progress); });
+}
+
 void add_plan(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("plan", "Show each op's device, cost and kernel, and why");
@@ -403,6 +416,7 @@ int run_command_line(int argc, char** argv) {
   add_plan(app);
   add_profile(app);
   add_compare(app);
+  add_report(app);
   add_kernels(app);
   add_replay(app);
   add_ops(app);

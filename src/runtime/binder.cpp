@@ -7,6 +7,7 @@
 #include "ops/movement.h"
 #include "ops/overwrite.h"
 #include "ops/views.h"
+#include "runtime/memory_watch.h"
 
 namespace pippin {
 namespace {
@@ -95,6 +96,7 @@ void Binder::begin(const Fusion& fusion, const Origins& origins) {
   origins_ = &origins;
   in_place_ = false;
   traffic_ = 0;
+  MemoryWatch::note_kernel(*this, kernel_, origins_);
 }
 
 Place Binder::read(Value value) {
@@ -200,6 +202,7 @@ void Binder::overwrite(Value node) {
 Schedule Binder::finish() {
   ++kernel_;
   origins_ = nullptr;
+  MemoryWatch::note_kernel(*this, kernel_, origins_);
   // Everything that an output would overwrite is set aside before any output is written.
   std::vector<Place> results;
   for (const Output& output : flow_.graph.outputs()) {
@@ -218,6 +221,7 @@ Schedule Binder::finish() {
     if (schedule_.buffers[b].kind == Buffer::Kind::arena) needed.push_back(lifetimes_[b]);
   }
   const ArenaPlan plan = plan_arena(needed);
+  MemoryWatch::note_buffers(*this, needed);
   auto offset = plan.offsets.begin();
   for (Buffer& buffer : schedule_.buffers) {
     if (buffer.kind == Buffer::Kind::arena) buffer.index = *offset++;

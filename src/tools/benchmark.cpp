@@ -38,7 +38,8 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 BenchmarkReport benchmark(const BenchmarkRequest& request,
-                          const std::function<void(std::string_view)>& progress) {
+                          const std::function<void(std::string_view)>& progress,
+                          const TrialVisitor& visit) {
   BenchmarkReport report{.model = request.model, .isa = std::string(isa())};
   Inputs inputs;
   for (const std::string& devices :
@@ -64,6 +65,7 @@ BenchmarkReport benchmark(const BenchmarkRequest& request,
     trial.repeatable = std::ranges::equal(first, last, have_same_bits);
     trial.median_ms = median_of(trial.samples_ms);
     trial.plan = model.plan();
+    if (visit) visit(trial, model, inputs);
     report.trials.push_back(std::move(trial));
   }
   for (const auto& [name, tensor] : inputs) report.input_shapes[name] = tensor.shape();

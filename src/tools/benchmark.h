@@ -38,8 +38,12 @@ struct BenchmarkReport {
   std::vector<Trial> trials;
 };
 
-/// Times `Model::run`, on the same inputs in every trial. `progress` is told when a trial starts.
+using TrialVisitor = std::function<void(const Trial&, const Model&, const Inputs&)>;
+
+/// Times `Model::run`, on the same inputs in every trial. `progress` is told when a trial starts,
+/// and `visit` when it has ended, while its model is still loaded.
 BenchmarkReport benchmark(const BenchmarkRequest& request,
-                          const std::function<void(std::string_view)>& progress);
+                          const std::function<void(std::string_view)>& progress,
+                          const TrialVisitor& visit = nullptr);
 
 }  // namespace pippin

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/output_file.h"
+#include "runtime/memory_watch.h"
 #include "runtime/session.h"
 #include "tools/reports.h"
 
@@ -18,7 +19,8 @@ void add_to(Measurement& total, const Measurement& step) {
   total.bytes += step.bytes;
 }
 
-void measure_steps(const Model& model, const ProfileRequest& request, Profile& profile) {
+void measure_steps(const Model& model, const Inputs& given, const TimingRequest& request,
+                   Profile& profile) {
   const Executable& executable = executable_of(model);
   std::map<const SourceOp*, size_t> op_index;
   for (const auto& op : executable.source_ops) {
@@ -26,15 +28,17 @@ void measure_steps(const Model& model, const ProfileRequest& request, Profile& p
     profile.ops.push_back({{}, op->type, op->name});
   }
 
-  const Inputs given = request.make_inputs(model);
   State state = model.new_state();
   const std::vector<TensorView> inputs = executable.arguments(views_of(given), state);
   Session session(executable);
+  MemoryWatch memory;
   session.run(inputs, [&](const Step& step, const Frame& frame) {
     step.run(frame);
     ProfiledStep& row = profile.steps.emplace_back(
         ProfiledStep{{std::string(step.kernel), 1, 0, static_cast<double>(step.flops),
                       static_cast<double>(step.bytes)}});
+    row.live_bytes = memory.live_bytes(step);
+    row.scratch_bytes = step.scratch_bytes;
     for (const auto& origin : step.origins ? *step.origins : Origins{})
       row.ops.push_back(op_index.at(origin.get()));
   });
@@ -78,10 +82,16 @@ void sum_up(Profile& profile) {
 
 }  // namespace
 
-Profile profile(const ProfileRequest& request) {
+Profile profile(const Model& model, const Inputs& inputs, const TimingRequest& request) {
   Profile result{.model = request.model, .isa = std::string(isa())};
-  measure_steps(load(request.model, request.options), request, result);
+  measure_steps(model, inputs, request, result);
   sum_up(result);
+  return result;
+}
+
+Profile profile(const ProfileRequest& request) {
+  const Model model = load(request.model, request.options);
+  Profile result = profile(model, request.make_inputs(model), request);
   if (request.trace.empty()) return result;
   within(request.trace.string(), [&] {
     OutputFile file(request.trace);

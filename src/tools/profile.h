@@ -31,6 +31,9 @@ struct ProfiledStep : Measurement {
   /// Its place in the last run. `ms` is the median over all runs.
   double start_ms = 0;
   double last_ms = 0;
+  /// What its stage's arena holds meanwhile, and what it takes beside that.
+  int64_t live_bytes = 0;
+  int64_t scratch_bytes = 0;
 };
 
 /// A step counts towards the first of its source ops: the matmul, say, and not its bias.
@@ -52,5 +55,7 @@ struct Profile {
 
 /// Times each step of a model, after a first run that is not counted.
 Profile profile(const ProfileRequest& request);
+/// The same, for a model that is loaded.
+Profile profile(const Model& model, const Inputs& inputs, const TimingRequest& request);
 
 }  // namespace pippin

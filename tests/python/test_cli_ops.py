@@ -260,6 +260,12 @@ def test_the_csv_is_llama_cpps_and_reads_back(cli, saved):
     assert cli("ops", "support", "--cases", saved(out), "--output", "csv") == out
 
 
+def test_no_cell_of_the_csv_is_a_formula(cli, saved):
+    path = saved(table([("ABS", "=1+1"), ("ABS", "@A1")]))
+    out, _ = failing(cli, "support", "--cases", path, "--output", "csv")
+    assert [row["op_params"] for row in csv.DictReader(io.StringIO(out))] == ["'=1+1", "'@A1"]
+
+
 def test_the_matrix_tells_full_partial_and_no_support(cli, saved):
     assert cli("ops", "support", "--cases", saved(table()), "--output", "markdown") == (
         "| Op | cpu | Lacks |\n"

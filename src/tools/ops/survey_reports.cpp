@@ -63,10 +63,14 @@ std::string summary_of(const OpsReport& report, const DeviceOutcomes& outcomes) 
               seed);
 }
 
+/// A spreadsheet takes a cell that starts with one of these for a formula, unless a quote is first.
+constexpr std::string_view kFormulaStarts = "=+-@\t\r";
+
 std::string csv_row(const std::vector<std::string_view>& cells) {
   std::string row;
   for (const std::string_view cell : cells) {
     row += row.empty() ? "\"" : ",\"";
+    if (cell.find_first_of(kFormulaStarts) == 0) row += '\'';
     for (const char c : cell) row.append(c == '"' ? 2 : 1, c == '\n' ? ' ' : c);
     row += '"';
   }
