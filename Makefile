@@ -22,10 +22,10 @@ endif
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
-CPP_FILES = $(shell find bench conformance examples include integrations python src tests -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
+CPP_FILES = $(shell find bench conformance examples include integrations python src tests -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
 .PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx conformance-ggml bench-ggml ops-matrix
-.PHONY: configure python venv bench-venv onnx-venv cross-tools
+.PHONY: conformance-shipping configure python venv bench-venv onnx-venv cross-tools
 .NOTPARALLEL:
 
 demo:
@@ -61,10 +61,15 @@ bench: python bench-venv
 # ARGS are for one driver, by default the first. One that fails doesn't stop the rest.
 DRIVER ?= networks $(if $(ARGS),,layers training fine_tuning onnx_nodes coreml_models coreml_tests 'coreml_tests --suite torch' \
   'networks --device opencl --networks resnet18 minilm' replay plan)
-conformance: python bench-venv $(if $(ARGS),,test-opencl)
+conformance: python bench-venv $(if $(ARGS),,test-opencl conformance-shipping)
 	status=0; for driver in $(DRIVER); do \
 	  $(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m conformance.$$driver $(ARGS) || status=1; \
 	done; exit $$status
+
+# The wheel, the sdist and a git URL, each in a clean environment, and Ray. ARGS choose among those.
+conformance-shipping: configure
+	$(COMPILE) --target pippin_cli pippin_python
+	$(WITH_PIPPIN) $(VENV)/bin/python -m conformance.shipping $(ARGS)
 
 # Real models, for which ARGS are, then the clients of ONNX Runtime, and then a served model.
 conformance-onnx: python onnx-venv

@@ -7,6 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(pippin_python NB_DOMAIN pippin NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(pippin_python PRIVATE pippin_core Python::NumPy)
+target_link_options(pippin_python PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(pippin_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY pippin)
 
 # Links to the Python sources make this build folder importable, and keep it up to date.
