@@ -5,6 +5,7 @@ option(PIPPIN_BUILD_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 option(PIPPIN_BUILD_PYTHON "Build the Python module" OFF)
 option(PIPPIN_CPU_TESTS_ONLY "Build nothing but the tests of the CPU kernels" OFF)
 option(PIPPIN_WERROR "Treat warnings as errors" OFF)
+set(PIPPIN_SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread; needs clang")
 set(PIPPIN_LLAMA_CPP_SOURCE "" CACHE PATH "Build the ggml back end, for this llama.cpp tree")
 set(PIPPIN_LLAMA_CPP_BUILD "" CACHE PATH "Where that tree was built; by default, its build/")
 
@@ -13,6 +14,9 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 include(cmake/compiler.cmake)
+if(PIPPIN_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)

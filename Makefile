@@ -21,11 +21,14 @@ endif
 
 CONFIGURE := cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
+WITH_PYTHON = -DPIPPIN_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python" \
+  $(if $(UNPACKED_PYTHON_HEADERS),-DPython_INCLUDE_DIR="$(UNPACKED_PYTHON_HEADERS:/Python.h=)")
 WITH_PIPPIN := PIPPIN_BUILD_DIR="$(abspath $(BUILD))" PYTHONPATH="$(abspath $(BUILD))/python"
 CPP_FILES = $(shell find bench conformance examples include integrations python src tests -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-opencl test-aarch64 lint format bench conformance conformance-onnx conformance-ggml bench-ggml ops-matrix
-.PHONY: conformance-shipping configure python venv bench-venv onnx-venv cross-tools
+.PHONY: demo test test-opencl test-aarch64 test-asan test-tsan fuzz fuzz-quick lint format ops-matrix
+.PHONY: bench bench-ggml conformance conformance-onnx conformance-ggml conformance-shipping
+.PHONY: configure python venv bench-venv onnx-venv cross-tools clang-tools seed-tools
 .NOTPARALLEL:
 
 demo:
@@ -111,13 +114,54 @@ test-aarch64: cross-tools
 	env -u PIPPIN_TEST_OPENCL qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu \
 	  $(AARCH64)/bin/pippin_tests --gtest_brief=1 --gtest_filter='-*AfterAFork' $(ARGS)
 
+# $(call instrumented,FOLDER,SANITIZER,TARGETS,CMAKE ARGUMENTS) builds with clang.
+CLANG ?= clang++-19
+define instrumented
+cmake -S . -B $(1) -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=$(CLANG) -DPIPPIN_SANITIZE=$(2) $(4)
+cmake --build $(1) --parallel $(JOBS) --target $(3)
+endef
+ASAN := build/asan
+test-asan test-tsan: export PIPPIN_TEST_OPENCL = none
+test-asan test-tsan: export PIPPIN_TEST_SEEDS ?= 40
+
+# Python itself leaks, and what installs Pippin would link uninstrumented programs with it.
+test-asan: export UBSAN_OPTIONS = halt_on_error=1:print_stacktrace=1
+test-asan: export ASAN_OPTIONS = allocator_may_return_null=1
+test-asan: clang-tools
+	$(call instrumented,$(ASAN),address,all,$(WITH_PYTHON))
+	$(ASAN)/bin/pippin_tests --gtest_brief=1
+	LD_PRELOAD="$(abspath $(ASAN))/asan.so" ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 \
+	  PIPPIN_BUILD_DIR="$(abspath $(ASAN))" PYTHONPATH="$(abspath $(ASAN))/python" \
+	  $(VENV)/bin/python -m pytest -q --capture=sys --ignore=tests/python/test_install.py $(ARGS)
+
+# ThreadSanitizer cannot follow threads that the child of a fork starts.
+test-tsan: clang-tools
+	$(call instrumented,build/tsan,thread,pippin_tests)
+	TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1 \
+	  build/tsan/bin/pippin_tests --gtest_brief=1 --gtest_filter='-*Fork*' $(ARGS)
+
+FUZZ = $(WITH_PIPPIN):.:tests/python $(VENV)/bin/python tests/fuzz/run.py --jobs $(JOBS)
+FUZZ_SECONDS ?= 60
+fuzz: seed-tools clang-tools
+	$(call instrumented,$(ASAN),address,pippin_fuzz,$(WITH_PYTHON))
+	$(FUZZ) --build $(ASAN) --seconds $(FUZZ_SECONDS) $(ARGS)
+
+# Only the parsers' own files are compiled again, and the mutations are seeded.
+fuzz-quick: seed-tools clang-tools
+	$(call instrumented,build/fuzz,address,pippin_fuzz,-DPIPPIN_FUZZ_BASE="$(abspath $(BUILD))")
+	$(FUZZ) --build build/fuzz --runs 2000 $(ARGS)
+
+seed-tools: python
+	$(COMPILE) --target pippin_cli
+
+clang-tools: venv
+	@scripts/setup.sh sanitize
+
 cross-tools:
 	@scripts/setup.sh aarch64
 
 configure: venv
-	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON -DPIPPIN_BUILD_PYTHON=ON \
-	  -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python" \
-	  $(if $(UNPACKED_PYTHON_HEADERS),-DPython_INCLUDE_DIR="$(UNPACKED_PYTHON_HEADERS:/Python.h=)")
+	$(CONFIGURE) -DPIPPIN_BUILD_TESTS=ON $(WITH_PYTHON)
 
 # The package, importable from $(BUILD)/python.
 python: configure

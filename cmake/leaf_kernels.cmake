@@ -24,7 +24,7 @@ function(pippin_add_leaf_kernels core)
     set(kernels pippin_kernels_${isa})
     add_library(${kernels} OBJECT ${ARGN})
     target_link_libraries(${kernels} PRIVATE pippin_internal)
-    target_compile_options(${kernels} PRIVATE -O3 ${PIPPIN_FLAGS_${isa}})
+    target_compile_options(${kernels} PRIVATE ${PIPPIN_LEAF_OPTIMISATION} ${PIPPIN_FLAGS_${isa}})
     target_compile_definitions(${kernels} PRIVATE
       PIPPIN_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
     target_link_libraries(${core} INTERFACE $<TARGET_OBJECTS:${kernels}>)

@@ -2,6 +2,7 @@
 # Gets what is missing for one job, and says what that is.
 #
 #   scripts/setup.sh build|test|lint          programs and libraries; each includes those before it
+#   scripts/setup.sh sanitize                 what `test` does, clang, its sanitizers and libFuzzer
 #   scripts/setup.sh aarch64                  what `build` does, a cross compiler and an emulator
 #   scripts/setup.sh venv FOLDER REQUIREMENTS  a Python environment, which also sees the packages of
 #                          [BASE]              the environment BASE
@@ -53,6 +54,14 @@ need_browser() {
   fi
 }
 
+need_sanitizers() {
+  local clang=${CLANG:-clang++-19}
+  need_program "$clang" clang-19
+  [[ -f $("$clang" -print-file-name="libclang_rt.fuzzer-$(uname -m).a" 2>/dev/null) ]] ||
+    missing+=(libclang-rt-19-dev)
+  need_program "${clang/clang++/llvm-symbolizer}" llvm-19
+}
+
 need_python() {
   if ! have "$python"; then
     missing+=(python3 python3-dev python3-venv)
@@ -92,6 +101,11 @@ find_missing() {
   need_browser
   need_python
   [[ $1 != test ]] || return 0
+
+  if [[ $1 == sanitize ]]; then
+    need_sanitizers
+    return
+  fi
 
   need_program git git
   need_program clang-format-19 clang-format-19
@@ -178,10 +192,10 @@ update_venv() {
 }
 
 case ${1:-} in
-  build | test | lint | aarch64)
+  build | test | lint | sanitize | aarch64)
     find_missing "$1"
     if ((${#missing[@]})); then install_missing; fi
     ;;
   venv) update_venv "${@:2}" ;;
-  *) die "usage: $0 build | test | lint | aarch64 | venv FOLDER REQUIREMENTS [BASE]" ;;
+  *) die "usage: $0 build | test | lint | sanitize | aarch64 | venv FOLDER REQUIREMENTS [BASE]" ;;
 esac

@@ -21,6 +21,7 @@ if(PIPPIN_CPU_TESTS_ONLY)
   return()
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(mock_cuda)
 add_dependencies(pippin_tests pippin_mock_cuda)
 

@@ -13,6 +13,11 @@
 namespace pippin {
 namespace {
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+constexpr bool kIsSanitized = __has_feature(address_sanitizer);
+
 constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr int64_t kPage = int64_t{64} << 10;  // A multiple of every base page size.
 
@@ -47,12 +52,21 @@ std::shared_ptr<std::byte> allocate_large(int64_t bytes) {
   return {start, [base, mapped](std::byte*) { give_spare_block(base, mapped); }};
 }
 
+/// AddressSanitizer knows only the blocks of the heap, and sees no overrun into padding.
+std::shared_ptr<std::byte> allocate_exactly(int64_t bytes) {
+  void* start = nullptr;
+  check(posix_memalign(&start, kCacheLine, bytes) == 0, "out of memory: {} bytes are needed",
+        bytes);
+  return {static_cast<std::byte*>(start), [](std::byte* block) { std::free(block); }};
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
   const int64_t limit = once([] { return machine_memory(); });
   check(bytes >= 0 && bytes <= limit, "out of memory: {} bytes are needed, and the machine has {}",
         bytes, limit);
+  if (kIsSanitized) return allocate_exactly(bytes);
   return bytes < kHugePage ? allocate_small(bytes) : allocate_large(bytes);
 }
 

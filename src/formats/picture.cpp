@@ -8,7 +8,17 @@
 #define STBI_FAILURE_USERMSG
 #define STB_IMAGE_STATIC
 #define STB_IMAGE_IMPLEMENTATION
+// stb copies no bytes to a null pointer, and a damaged JPEG can overflow its transform's sums.
+// Neither reaches an address, so the sanitizers are to check all but that.
+#ifdef __clang__
+#pragma clang attribute push(                                                     \
+    __attribute__((no_sanitize("nonnull-attribute", "signed-integer-overflow"))), \
+    apply_to = function)
+#endif
 #include <stb_image.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <algorithm>
 #include <climits>

@@ -104,6 +104,8 @@ struct Header {
   size_t parameters;
 };
 
+}  // namespace
+
 std::vector<OpCase> parse_cases(std::string_view file) {
   if (file.find('\0') != file.npos) throw Error("is not UTF-8 text", "save it as CSV, in UTF-8");
   if (file.starts_with(kByteOrderMark)) file.remove_prefix(kByteOrderMark.size());
@@ -125,8 +127,6 @@ std::vector<OpCase> parse_cases(std::string_view file) {
       "has no header with the columns op_name and op_params",
       "llama.cpp's tables are in its docs/ops, and test-backend-ops --output csv makes one");
 }
-
-}  // namespace
 
 std::vector<OpCase> read_cases(const std::filesystem::path& path) {
   return within(path.string(), [&] { return parse_cases(Storage::map(path)->chars()); });

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace pippin {
@@ -21,6 +22,7 @@ struct OpCase {
 std::vector<OpCase> built_in_cases();
 
 /// Reads the columns `op_name` and `op_params` of a table, as llama.cpp or a spreadsheet saved it.
+std::vector<OpCase> parse_cases(std::string_view file);
 std::vector<OpCase> read_cases(const std::filesystem::path& path);
 
 }  // namespace pippin
