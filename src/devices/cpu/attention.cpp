@@ -10,6 +10,7 @@
 #include "devices/cpu/matvec_args.h"
 #include "devices/cpu/space.h"
 #include "devices/cpu/word_packing.h"
+#include "ops/diagonals.h"
 
 namespace pippin::cpu {
 namespace {
@@ -56,6 +57,8 @@ struct AttentionKernel {
 
   Dot dot = arithmetic == Arithmetic::f32 ? kernels.dot(DType::f32) : kernels.word_dot(arithmetic);
   Loop maximum = reduce_loop(kernels, Reduction::max, DType::f32);
+  /// Whether a key that the bias hides need not be looked at, even if it is NaN.
+  bool skips_hidden = op.clears_nans;
   int64_t parts = 1;  // Of each head's queries.
   bool is_direct =
       k.dtype == DType::f16 || (queries <= kMostDirectQueries && k.has_runs() && v.has_runs());
@@ -144,7 +147,7 @@ struct AttentionKernel {
   /// mask or in a cache that is not full. It starts on a strip. Some of the first block is always
   /// left, to start the running softmax.
   Range visible(const Frame& frame, const Extents& head, Range rows, Range block) const {
-    if (!op.clears_nans || !bias || bias->step != 1) return block;
+    if (!skips_hidden || !bias || bias->step != 1) return block;
     const int64_t least = block.begin == 0 ? kHiddenKeys : block.begin;
     while (block.end > least) {
       const Range last{(block.end - 1) / kHiddenKeys * kHiddenKeys, block.end};
@@ -333,6 +336,7 @@ void bind_attention(const Binding& binding) {
                          {v, heads, keys, value_size},
                          {out, heads, queries, value_size}};
   if (bias) kernel.bias.emplace(*bias, heads, queries, keys);
+  kernel.skips_hidden |= bias && node.operand(3).as<Diagonals>();
   const int64_t head_count = element_count(heads);
   kernel.parts = std::max(ceil_div(queries, kTaskQueries),
                           std::min(ceil_div(machine.threads, head_count),
