@@ -19,7 +19,10 @@ from .host import HERE, Host
 from .lifetimes import check_lifetimes
 from .server import check_server
 
-TEXT = " ".join((HERE.parents[1] / "LICENSE").read_text().split())
+# Rounding activations moves the perplexity of one text by chance, with a standard error of about
+# 0.25%. So quantised models also read these, from llama.cpp's tree.
+MORE_TEXTS = ["CONTRIBUTING.md", "SECURITY.md", "AGENTS.md", "docs/build.md"]
+MOST_CHARACTERS = 12000
 LEAST_SHARE = 0.8
 PERPLEXITY_TOLERANCE = 0.005
 # The weights' type, the kind of attention and the KV cache's type.
@@ -63,9 +66,15 @@ def check_refusal(host: Host) -> bool:
 
 
 def check_perplexity(host: Host, weights: str, attention: str, cache: str) -> bool:
+    files = [HERE.parents[1] / "LICENSE"]
+    if weights != "f16":
+        files += [host.tree / name for name in MORE_TEXTS]
+    texts = [" ".join(file.read_text().split())[:MOST_CHARACTERS] for file in files]
+
     def perplexity(device: str) -> float:
-        scores = host.program("score", host.model(weights), TEXT, device, attention, cache)
-        return math.exp(-statistics.mean(map(float, scores.split())))
+        model = host.model(weights)
+        runs = [host.program("score", model, text, device, attention, cache) for text in texts]
+        return math.exp(-statistics.mean(map(float, "".join(runs).split())))
 
     ours, theirs = perplexity("Pippin"), perplexity("CPU")
     setting = f"{weights} weights, {attention} attention, {cache} cache"
