@@ -100,6 +100,32 @@ TEST(BlockProducts, AreExactForEveryTypeOnRowsThatFitBytes) {
   }
 }
 
+TEST(BlockProducts, AreExactWhereEveryProductIsAtItsLargest) {
+  const WithoutGpus only_the_cpu;
+  Random random(5);
+  const Tensors inputs = {Tensor(DType::f32, {2, 256})};
+  std::fill_n(std::fill_n(inputs[0].data<float>(), 256, 127), 256, -127);
+  for (const ElementType& type : ggml::all_types()) {
+    if (!type.known_layout) continue;
+    SCOPED_TRACE(type.name);
+    // Each column's codes have every bit clear, or every bit set.
+    const Tensor blocks = random_blocks(random, type, {2, 256});
+    for (int64_t at = 0; at < blocks.byte_count(); at += type.block_bytes) {
+      for (const auto& [width, positions] : type.layout().codes.planes) {
+        for (const int position : positions) {
+          uint8_t& byte = blocks.data<uint8_t>()[at + position / 8];
+          const int mask = ((1 << width) - 1) << position % 8;
+          byte = static_cast<uint8_t>(2 * at < blocks.byte_count() ? byte & ~mask : byte | mask);
+        }
+      }
+    }
+    const std::array weights = {std::pair(&type, blocks)};
+    const Tensors expected = run(products({2, 256}, weights, ggml::decode), inputs);
+    expect_on_cpu(products({2, 256}, weights, as_blocks), inputs, expected,
+                  {1e-5 * peak_of(expected[0])});
+  }
+}
+
 TEST(BlockProducts, TakeBatchesAndPairs) {
   Random random(2);
   expect_like_decoded(random, {2, 3, 5, 96}, {3, 65, 96}, {"q5_1"});

@@ -25,6 +25,22 @@ constexpr int kSums = kHasVnni ? 24 : 8;
 constexpr hn::Repartition<uint8_t, decltype(kF32)> kBytes;
 constexpr hn::Rebind<int8_t, decltype(kF32)> kI8;
 
+/// Without VNNI, pairs of products are added in 16 bits. Unless codes take a whole byte, a group's
+/// sum stays there, which halves the multiplies. It may wrap on the way, but it ends in range: for
+/// that, codes of 5 bits are centred even if they have a minimum. Those of 6 have groups of 16.
+constexpr bool sums_shorts(int bits, bool has_table) { return !kHasVnni && bits < 8 && !has_table; }
+constexpr int kFiveBitCentre = 16;
+
+/// What each sum starts from, to make up for the weights' zero. A lane of `codes` stands for every
+/// `kLanes`th element of the group.
+int32_t start_of(const BlockFormat& format, Ints codes, int32_t total) {
+  if (!sums_shorts(format.bits, format.has_table)) return -format.zero * total;
+  const int zero = format.bits == 5 ? kFiveBitCentre : format.zero;
+  const auto are_upper = hn::TestBit(hn::Iota(kI32, 0), splat_int(2));
+  const int32_t upper = hn::GetLane(hn::SumOfLanes(kI32, hn::IfThenElseZero(are_upper, codes)));
+  return -zero * upper << 16 | (-zero * (total - upper) & 0xffff);
+}
+
 void round(const BlockFormat& given, const float* row, int64_t runs, RoundedRun* to) {
   constexpr int kVectors = kRun / kLanes;
   const BlockFormat format = given;
@@ -45,7 +61,7 @@ void round(const BlockFormat& given, const float* row, int64_t runs, RoundedRun*
     const float scale = run->scale = peak * (1.0F / 127);
     const auto note = [&](int group, Ints codes) {
       const auto sum = static_cast<int16_t>(hn::GetLane(hn::SumOfLanes(kI32, codes)));
-      run->starts[group] = -format.zero * sum;
+      run->starts[group] = start_of(format, codes, sum);
       run->totals[group] = scale * sum;
     };
     note(0, format.groups == 1 ? halves[0] + halves[1] : halves[0]);
@@ -56,9 +72,10 @@ void round(const BlockFormat& given, const float* row, int64_t runs, RoundedRun*
 template <int kBitCount, bool kHasTable = false>
 struct Codes {
   static constexpr int kBits = kBitCount;
-  /// AVX2 adds pairs of products in 16 bits, which unsigned codes this wide would overflow. So it
-  /// takes their zero off first, and moves their signs to the rows.
-  static constexpr bool kAreSigned = !kHasVnni && (kBits == 8 || kHasTable);
+  static constexpr bool kSumShorts = sums_shorts(kBits, kHasTable);
+  /// Even one pair of products of unsigned bytes would overflow. So their zero is taken off first,
+  /// and their signs move to the rows.
+  static constexpr bool kAreSigned = !kHasVnni && !kSumShorts;
 
   explicit Codes(const BlockFormat& format) : table(hn::LoadDup128(kBytes, format.table)) {}
 
@@ -76,14 +93,23 @@ struct Codes {
 #if HWY_TARGET <= HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(codes.raw), "v"(factors.raw));
 #else
-    const __m256i pairs = kAreSigned
-                              ? _mm256_maddubs_epi16(_mm256_abs_epi8(codes.raw),
-                                                     _mm256_sign_epi8(factors.raw, codes.raw))
-                              : _mm256_maddubs_epi16(codes.raw, factors.raw);
-    sums += Ints{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))};
+    if constexpr (kSumShorts) {
+      sums.raw = _mm256_add_epi16(sums.raw, _mm256_maddubs_epi16(codes.raw, factors.raw));
+    } else {
+      sums += widen({_mm256_maddubs_epi16(_mm256_abs_epi8(codes.raw),
+                                          _mm256_sign_epi8(factors.raw, codes.raw))});
+    }
     asm("" : "+v"(sums.raw));  // Or g++ takes all the products first, and runs out of registers.
 #endif
     return sums;
+  }
+
+  /// The sum of each lane's two halves.
+  static HWY_INLINE Ints widen(Ints shorts) {
+    constexpr hn::Repartition<int16_t, decltype(kF32)> kShorts;
+    Ints unused;
+    return hn::ReorderWidenMulAccumulate(kI32, hn::BitCast(kShorts, shorts), hn::Set(kShorts, 1),
+                                         splat_int(0), unused);
   }
 
   template <BlockFormat::Plane kPlane, int kStep>
@@ -153,10 +179,13 @@ struct Sums {
                          const Factors& minima, int64_t column) const {
     PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
       const Floats scale = scales.at(column + j * kLanes);
-      const Floats minimum = kHasMinima ? minima.at(column + j * kLanes) : scale;
+      Floats minimum = kHasMinima ? minima.at(column + j * kLanes) : scale;
+      if constexpr (Codes::kSumShorts && Codes::kBits == 5)
+        minimum = mul_add(splat(kFiveBitCentre), scale, minimum);
       PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
         float* to = out + i * BlockFormat::kColumns + j * kLanes;
-        const Floats term = hn::ConvertTo(kF32, sums[i][j]) * splat(rows[i]->scale);
+        const Ints whole = Codes::kSumShorts ? Codes::widen(sums[i][j]) : sums[i][j];
+        const Floats term = hn::ConvertTo(kF32, whole) * splat(rows[i]->scale);
         Floats sum = mul_add(term, scale, load(to));
         if constexpr (kHasMinima) sum = mul_add(splat(rows[i]->totals[group]), minimum, sum);
         store(sum, to);
