@@ -4,8 +4,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 # The domain keeps Pippin's translation of exceptions away from other nanobind modules.
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(pippin_python NB_DOMAIN pippin NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+pippin_join_sources(pippin_python ${sources})
 target_link_libraries(pippin_python PRIVATE pippin_core Python::NumPy)
 target_link_options(pippin_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

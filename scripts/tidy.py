@@ -29,13 +29,22 @@ def changed_files() -> set[Path]:
     return {ROOT / name for name in names or git("diff", "--name-only", "HEAD~")}
 
 
+def sources_in(file: Path) -> list[Path]:
+    """Each is checked by itself, which also shows that it doesn't lean on its neighbours."""
+    if file.parent.name != "Unity":
+        return [file.resolve()]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', file.read_text())]
+
+
 def read_commands(build: Path) -> dict[Path, dict[str, str]]:
     """One command for each of Pippin's sources. For a leaf kernel, its widest instruction set's."""
     commands = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["directory"], entry["file"]).resolve()
-        if source.is_relative_to(ROOT) and not source.is_relative_to(ROOT / "build"):
-            commands[source] = entry | {"command": PRECOMPILED_HEADER.sub("", entry["command"])}
+        command = PRECOMPILED_HEADER.sub("", entry["command"])
+        for source in sources_in(Path(entry["directory"], entry["file"])):
+            if source.is_relative_to(ROOT) and not source.is_relative_to(ROOT / "build"):
+                own = command.replace(entry["file"], str(source))
+                commands[source] = entry | {"file": str(source), "command": own}
     return commands
 
 

@@ -1,4 +1,5 @@
 include(${PROJECT_SOURCE_DIR}/cmake/leaf_kernels.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/parsers.cmake)
 
 # What code that includes Pippin's internal headers is compiled with.
 add_library(pippin_internal INTERFACE)
@@ -19,6 +20,8 @@ if(PIPPIN_CPU_TESTS_ONLY)
   list(APPEND sources ${borrowed})
 endif()
 add_library(pippin_core OBJECT ${sources})
+list(REMOVE_ITEM sources ${parsers})
+pippin_join_sources(pippin_core ${sources})
 target_link_libraries(pippin_core PUBLIC pippin_internal)
 # Parsing these is half of the time that a typical file takes.
 target_precompile_headers(pippin_core PRIVATE

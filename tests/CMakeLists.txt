@@ -6,6 +6,8 @@ if(PIPPIN_CPU_TESTS_ONLY)
 endif()
 
 add_executable(pippin_tests ${sources})
+list(REMOVE_ITEM sources devices/cuda/declarations_test.cpp)  # It has flags of its own.
+pippin_join_sources(pippin_tests ${sources})
 target_include_directories(pippin_tests PRIVATE .)
 target_link_libraries(pippin_tests PRIVATE pippin_core GTest::gmock_main)
 set_target_properties(pippin_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

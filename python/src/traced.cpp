@@ -122,7 +122,9 @@ void bind_each(nb::module_& ops, const auto& table, const auto&... arguments) {
 
 void bind_layers(nb::module_& ops) {
   ops.def("softmax", nn::softmax);
-  ops.def("linear", nn::linear, nb::arg(), nb::arg(), nb::arg().none());
+  ops.def("linear",
+          nb::overload_cast<const Array&, const Array&, const std::optional<Array>&>(nn::linear),
+          nb::arg(), nb::arg(), nb::arg().none());
   ops.def("embedding", nn::embedding);
   nb::class_<nn::NormOptions>(ops, "NormOptions")
       .def(nb::init<Optional, Optional, double>(), nb::arg().none(), nb::arg().none(), nb::arg());

@@ -32,7 +32,7 @@ void bind_gradients(nb::module_& ops) {
   });
 }
 
-void bind_layers(nb::module_& ops) {
+void bind_training_layers(nb::module_& ops) {
   nb::class_<nn::Dropout>(ops, "Dropout").def(nb::init<Array, Arrays>());
   ops.def("dropout", nn::dropout);
   ops.def("fake_quantize", nn::fake_quantize);
@@ -149,7 +149,7 @@ void bind_trainable(nb::module_& module) {
 void bind_training(nb::module_& module) {
   auto ops = nb::cast<nb::module_>(module.attr("ops"));
   bind_gradients(ops);
-  bind_layers(ops);
+  bind_training_layers(ops);
   bind_losses(ops);
   bind_optimisers(ops);
   bind_checkpoints(module);

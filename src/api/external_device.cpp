@@ -10,7 +10,7 @@ namespace pippin {
 namespace {
 
 /// Gives a field as an attribute, if it is of a kind that needs no printing.
-struct FieldReader {
+struct PlainField {
   using Plain = std::optional<experimental::Attribute>;
 
   Plain operator()(const auto*) const { return {}; }
@@ -133,7 +133,7 @@ Attribute Node::attribute(std::string_view name) const {
   const Attributes all = node_->op.attributes();
   const auto found = std::ranges::find(all, name, &pippin::Attribute::name);
   check(found != all.end(), "{} has no attribute \"{}\"", op(), name);
-  if (const auto plain = std::visit(FieldReader(), found->field)) return *plain;
+  if (const auto plain = std::visit(PlainField(), found->field)) return *plain;
   return attribute_texts(node_->op)[found - all.begin()].substr(name.size() + 1);
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kBlockBytes = 64;
 
-using State = std::array<uint32_t, 8>;
+using HashState = std::array<uint32_t, 8>;
 
 /// The standard's constants: 32 bits of the fraction of the square or cube root of each prime.
 template <size_t Count>
@@ -34,10 +34,10 @@ constexpr std::array<uint32_t, Count> roots_of_primes(int degree) {
   return fractions;
 }
 
-constexpr State kInitialState = roots_of_primes<8>(2);
+constexpr HashState kInitialState = roots_of_primes<8>(2);
 constexpr std::array kRoundConstants = roots_of_primes<64>(3);
 
-void absorb(State& state, std::string_view block) {
+void absorb(HashState& state, std::string_view block) {
   using std::rotr;
   std::array<uint32_t, 64> w{};
   for (size_t i = 0; i < kBlockBytes; ++i)
@@ -47,7 +47,7 @@ void absorb(State& state, std::string_view block) {
     w[t] = w[t - 16] + (rotr(x, 7) ^ rotr(x, 18) ^ (x >> 3)) + w[t - 7] +
            (rotr(y, 17) ^ rotr(y, 19) ^ (y >> 10));
   }
-  State next = state;
+  HashState next = state;
   for (size_t t = 0; t < w.size(); ++t) {
     const auto [a, b, c, d, e, f, g, h] = next;
     const uint32_t choice = (e & f) ^ (~e & g);
@@ -61,7 +61,7 @@ void absorb(State& state, std::string_view block) {
 }
 
 /// Returns what is left of `bytes` after its whole blocks.
-std::string_view absorb_all(State& state, std::string_view bytes) {
+std::string_view absorb_all(HashState& state, std::string_view bytes) {
   for (; bytes.size() >= kBlockBytes; bytes.remove_prefix(kBlockBytes)) absorb(state, bytes);
   return bytes;
 }
@@ -69,7 +69,7 @@ std::string_view absorb_all(State& state, std::string_view bytes) {
 }  // namespace
 
 std::string sha256(std::string_view bytes) {
-  State state = kInitialState;
+  HashState state = kInitialState;
   std::string tail(absorb_all(state, bytes));
   tail += '\x80';
   while ((tail.size() + 8) % kBlockBytes != 0) tail += '\0';

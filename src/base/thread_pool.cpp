@@ -124,7 +124,7 @@ void forget_workers() {
   pool.started = 0;
 }
 
-[[maybe_unused]] const int kRegistered = pthread_atfork(nullptr, nullptr, forget_workers);
+[[maybe_unused]] const int kIsPoolRegistered = pthread_atfork(nullptr, nullptr, forget_workers);
 
 /// If the system refuses a thread, offers to that worker are never taken up, which is harmless.
 void start(Worker& worker) {

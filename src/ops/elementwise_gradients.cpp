@@ -114,11 +114,12 @@ void backward(const Cast&, const Backward& step) {
 
 void backward(const Mark&, const Backward& step) { step.add(0, step.dy); }
 
-constexpr GradientRule kRules[] = {rule_for<Apply, backward>, rule_for<Select, backward>,
-                                   rule_for<Cast, backward>, rule_for<Mark, backward>};
+constexpr GradientRule kElementwiseGradients[] = {
+    rule_for<Apply, backward>, rule_for<Select, backward>, rule_for<Cast, backward>,
+    rule_for<Mark, backward>};
 
 }  // namespace
 
-std::span<const GradientRule> elementwise_gradients() { return kRules; }
+std::span<const GradientRule> elementwise_gradients() { return kElementwiseGradients; }
 
 }  // namespace pippin

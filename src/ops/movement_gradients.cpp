@@ -108,14 +108,14 @@ void backward(const Scatter& op, const Backward& step) {
   }
 }
 
-constexpr GradientRule kRules[] = {
+constexpr GradientRule kMovementGradients[] = {
     rule_for<Reshape, backward>,   rule_for<Transpose, backward>, rule_for<Broadcast, backward>,
     rule_for<Slice, backward>,     rule_for<Windows, backward>,   rule_for<Concat, backward>,
     rule_for<Overwrite, backward>, rule_for<Gather, backward>,    rule_for<Scatter, backward>};
 
 }  // namespace
 
-std::span<const GradientRule> movement_gradients() { return kRules; }
+std::span<const GradientRule> movement_gradients() { return kMovementGradients; }
 
 Value overlap_add(Value windows, const Windows& op, const Dim& length) {
   Graph& graph = windows.graph();

@@ -98,11 +98,11 @@ void backward(const LayerNorm& op, const Backward& step) {
   step.add(0, rms_gradient(centred(centred(x)), step.y, centred(step.dy), op.axes, op.epsilon));
 }
 
-constexpr GradientRule kRules[] = {rule_for<ChannelNorm, backward>, rule_for<RmsNorm, backward>,
-                                   rule_for<LayerNorm, backward>};
+constexpr GradientRule kNormGradients[] = {
+    rule_for<ChannelNorm, backward>, rule_for<RmsNorm, backward>, rule_for<LayerNorm, backward>};
 
 }  // namespace
 
-std::span<const GradientRule> norm_gradients() { return kRules; }
+std::span<const GradientRule> norm_gradients() { return kNormGradients; }
 
 }  // namespace pippin

@@ -60,12 +60,12 @@ void backward(const Fft& op, const Backward& step) {
   }
 }
 
-constexpr GradientRule kRules[] = {rule_for<MatMul, backward>, rule_for<Attention, backward>,
-                                   rule_for<Fft, backward>};
+constexpr GradientRule kProductGradients[] = {
+    rule_for<MatMul, backward>, rule_for<Attention, backward>, rule_for<Fft, backward>};
 
 }  // namespace
 
-std::span<const GradientRule> product_gradients() { return kRules; }
+std::span<const GradientRule> product_gradients() { return kProductGradients; }
 
 Value summed_outer_product(Value a, Value b) {
   const Dim rows = element_count(Shape(a.shape().begin(), a.shape().end() - 1));

@@ -149,10 +149,10 @@ class Unwinder {
 
 void backward(const Recurrent& op, const Backward& step) { Unwinder(op, step).run(); }
 
-constexpr GradientRule kRules[] = {rule_for<Recurrent, backward>};
+constexpr GradientRule kRecurrentGradients[] = {rule_for<Recurrent, backward>};
 
 }  // namespace
 
-std::span<const GradientRule> recurrent_gradients() { return kRules; }
+std::span<const GradientRule> recurrent_gradients() { return kRecurrentGradients; }
 
 }  // namespace pippin

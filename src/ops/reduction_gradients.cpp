@@ -33,11 +33,11 @@ void backward(const Softmax& op, const Backward& step) {
   step.add(0, step.y * (step.dy - folded(Reduction::sum, step.dy * step.y, {op.axis})));
 }
 
-constexpr GradientRule kRules[] = {rule_for<Reduce, backward>, rule_for<CumSum, backward>,
-                                   rule_for<Softmax, backward>};
+constexpr GradientRule kReductionGradients[] = {
+    rule_for<Reduce, backward>, rule_for<CumSum, backward>, rule_for<Softmax, backward>};
 
 }  // namespace
 
-std::span<const GradientRule> reduction_gradients() { return kRules; }
+std::span<const GradientRule> reduction_gradients() { return kReductionGradients; }
 
 }  // namespace pippin

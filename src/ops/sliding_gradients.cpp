@@ -32,10 +32,10 @@ bool max_pool_rule(const Backward& step) {
   return true;
 }
 
-constexpr GradientRule kRules[] = {rule_for<Conv, backward>, max_pool_rule};
+constexpr GradientRule kSlidingGradients[] = {rule_for<Conv, backward>, max_pool_rule};
 
 }  // namespace
 
-std::span<const GradientRule> sliding_gradients() { return kRules; }
+std::span<const GradientRule> sliding_gradients() { return kSlidingGradients; }
 
 }  // namespace pippin

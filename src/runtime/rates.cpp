@@ -1,5 +1,6 @@
-// A probe is a chain of equal layers. The difference between a long chain and a single layer leaves
-// out the call and the transfers, and the probe grows until that difference is long enough to time.
+// A yardstick is a chain of equal layers. The difference between a long chain and a single layer
+// leaves out the call and the transfers, and the yardstick grows until that difference is long
+// enough to time.
 
 #include "runtime/rates.h"
 
@@ -53,7 +54,7 @@ Value conv_layer(Value x) {
 }
 Value attention_layer(Value x) { return attention(x, x, x, {}, 0.125); }
 
-struct Probe {
+struct Yardstick {
   std::string_view name;
   Value (*layer)(Value);
   Extents shape;  // To start with.
@@ -63,9 +64,9 @@ struct Probe {
   double unmeasured_rate;  // About the reference device's.
 };
 
-const Probe& probe_for(Unit unit) {
-  const auto& probes = once([] {
-    return std::array<Probe, kUnitCount>{{
+const Yardstick& yardstick_for(Unit unit) {
+  const auto& yardsticks = once([] {
+    return std::array<Yardstick, kUnitCount>{{
         {"call", doubled, {1, 16}, 0, false, 1e-5},
         {"launch", dense_layer, {1, 16}, 0, true, 1e-6},
         {"transfer", doubled, {64, 1024}, 8, false, 1e-9},
@@ -76,26 +77,26 @@ const Probe& probe_for(Unit unit) {
         {"attention", attention_layer, {1, 1, 256, 64}, 4 * 256, true, 5e-9},
     }};
   });
-  return probes[static_cast<size_t>(unit)];
+  return yardsticks[static_cast<size_t>(unit)];
 }
 
 /// Each layer is a source op of its own, since only what passes between those is stored narrow. On
 /// a GPU, a narrow chain has narrow ends too, so that all its layers reach the tensor cores.
-Graph chain(const Device& device, const Probe& probe, const Extents& shape, int layers,
+Graph chain(const Device& device, const Yardstick& yardstick, const Extents& shape, int layers,
             bool is_narrow) {
   Graph graph;
   const auto start_op = [&] {
-    SourceOp origin{"probe", text("{} {}", probe.name, graph.size())};
+    SourceOp origin{"yardstick", text("{} {}", yardstick.name, graph.size())};
     if (is_narrow) origin.narrow = DType::f16;
     graph.set_origins({std::make_shared<SourceOp>(std::move(origin))});
   };
   const bool is_gpu = device.traits().kind == DeviceTraits::Kind::gpu;
-  const DType ends = is_narrow && is_gpu && probe.is_chain ? DType::f16 : DType::f32;
+  const DType ends = is_narrow && is_gpu && yardstick.is_chain ? DType::f16 : DType::f32;
   start_op();
   Value x = widen(graph.input("x", {ends, shape_of(shape)}));
   for (int layer = 0; layer < layers; ++layer) {
     start_op();
-    x = probe.layer(x);
+    x = yardstick.layer(x);
   }
   start_op();
   graph.output("y", cast(reshape(x, shape_of(shape)), ends));
@@ -120,28 +121,28 @@ double seconds_for(const Device& device, Graph graph) {
   return best;
 }
 
-double measure(const Device& device, const Probe& probe, bool is_narrow) {
+double measure(const Device& device, const Yardstick& yardstick, bool is_narrow) {
   const std::vector<std::string> refused =
-      refusals(device, chain(device, probe, probe.shape, 2, is_narrow));
-  if (!std::ranges::all_of(refused, &std::string::empty)) return probe.unmeasured_rate;
+      refusals(device, chain(device, yardstick, yardstick.shape, 2, is_narrow));
+  if (!std::ranges::all_of(refused, &std::string::empty)) return yardstick.unmeasured_rate;
 
-  for (Extents shape = probe.shape;; shape[0] *= 4) {
+  for (Extents shape = yardstick.shape;; shape[0] *= 4) {
     const auto time = [&](int layers) {
-      return seconds_for(device, chain(device, probe, shape, layers, is_narrow));
+      return seconds_for(device, chain(device, yardstick, shape, layers, is_narrow));
     };
-    const double whole = time(probe.is_chain ? 1 + kExtraLayers : 1);
+    const double whole = time(yardstick.is_chain ? 1 + kExtraLayers : 1);
     // Noise can make a difference as small as it likes.
-    const double part = probe.is_chain ? std::max(whole - time(1), whole / 100) : whole;
-    const double each = probe.is_chain ? part / kExtraLayers : part;
-    if (probe.units == 0) return each;
+    const double part = yardstick.is_chain ? std::max(whole - time(1), whole / 100) : whole;
+    const double each = yardstick.is_chain ? part / kExtraLayers : part;
+    if (yardstick.units == 0) return each;
     const int64_t count = element_count(shape);
     if (part >= kLongEnough || whole >= kTooLong || count >= kMostElements) {
-      return each / (probe.units * static_cast<double>(count));
+      return each / (yardstick.units * static_cast<double>(count));
     }
   }
 }
 
-double stored_or_measured(const Device& device, const std::string& key, const Probe& probe,
+double stored_or_measured(const Device& device, const std::string& key, const Yardstick& yardstick,
                           bool is_narrow) {
   const DiskCache cache;
   if (const std::optional<std::string> stored = cache.find({key})) {
@@ -150,7 +151,7 @@ double stored_or_measured(const Device& device, const std::string& key, const Pr
     if (rate > 0) return rate;
   }
   const double rate = within(text("measuring {}", device.name()),
-                             [&] { return measure(device, probe, is_narrow); });
+                             [&] { return measure(device, yardstick, is_narrow); });
   log_line("measure", text("{}: {:.3g} s", key, rate));
   cache.store({key}, text("{}", rate));
   return rate;
@@ -162,17 +163,17 @@ double measured_rate(const Device& device, Unit unit, bool is_narrow) {
   const DeviceTraits traits = device.traits();
   const bool is_host = traits.kind == DeviceTraits::Kind::cpu && traits.memory_bytes == 0;
   if (unit == Unit::transfer && is_host) return 0;
-  const Probe& probe = probe_for(unit);
-  if (traits.description.empty()) return probe.unmeasured_rate;
+  const Yardstick& yardstick = yardstick_for(unit);
+  if (traits.description.empty()) return yardstick.unmeasured_rate;
 
-  // The disk may have no room for a cache. No lock is held while a probe runs.
+  // The disk may have no room for a cache. No lock is held while a yardstick runs.
   static constinit ForkSafeMutex mutex;
   auto& known = once([] { return std::map<std::string, double>(); });
   const std::string key =
-      text("{} in {} on {} ({}), version {}", probe.name, is_narrow ? "f16" : "f32", device.name(),
-           traits.description, version());
+      text("{} in {} on {} ({}), version {}", yardstick.name, is_narrow ? "f16" : "f32",
+           device.name(), traits.description, version());
   if (const std::lock_guard lock(mutex); known.contains(key)) return known[key];
-  const double rate = stored_or_measured(device, key, probe, is_narrow);
+  const double rate = stored_or_measured(device, key, yardstick, is_narrow);
   const std::lock_guard lock(mutex);
   return known.try_emplace(key, rate).first->second;
 }

@@ -76,6 +76,7 @@ struct Frame {
                                                              : buffer.constant;
     return static_cast<std::byte*>(const_cast<void*>(base)) + address.bytes;
   }
+  float* floats(Address address) const { return reinterpret_cast<float*>(at(address)); }
   TensorView view(const Place& place) const {
     return {at(place), place.dtype, place.shape(), place.strides()};
   }

@@ -92,11 +92,11 @@ void make_output_folder(const fs::path& output, std::span<const fs::path> input_
 }
 
 /// A bar that is gone before anything else is printed.
-class Progress {
+class ShownProgress {
  public:
-  Progress(std::string units, const std::function<void(std::string_view)>& draw)
+  ShownProgress(std::string units, const std::function<void(std::string_view)>& draw)
       : bar_(std::move(units)), draw_(draw) {}
-  ~Progress() { draw_(bar_.erase()); }
+  ~ShownProgress() { draw_(bar_.erase()); }
 
   void operator()(double done, int64_t total) { draw_(bar_.update(done, total)); }
 
@@ -117,14 +117,14 @@ RunReport run_model(const RunRequest& request, const std::function<void(std::str
   const InputSets found = find_input_sets(request.inputs);
   const Model model = load(request.model, request.options);
   if (found.folders.empty()) {
-    Progress progress("tiles", draw);
+    ShownProgress progress("tiles", draw);
     return {.runs = {run_once(model, request, found.sets[0], request.output, std::ref(progress))}};
   }
 
   const fs::path& folder = request.output;
   if (!folder.empty()) within(folder.string(), [&] { make_output_folder(folder, found.folders); });
   RunReport report{.is_of_folders = true, .notes = found.notes};
-  Progress progress("inputs", draw);
+  ShownProgress progress("inputs", draw);
   const auto show = [&](double tiles, double of) {
     progress(static_cast<double>(report.runs.size()) + tiles / of, std::ssize(found.sets));
   };

@@ -30,8 +30,6 @@ void operator delete(void* block, size_t) noexcept { std::free(block); }
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 constexpr const char* kEveryKernel =
     "%x = input(name=x, type=f32[1, 8, n]); %w = input(name=w, type=f32[8, 8, 1]);"
     "%i = input(name=i, type=i32[4]);"

@@ -8,10 +8,9 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
 using testing::ElementsAre;
 
-Tolerance for_depth(int64_t depth) { return {1e-6 * static_cast<double>(depth + 4)}; }
+Tolerance for_codes(int64_t depth) { return {1e-6 * static_cast<double>(depth + 4)}; }
 
 /// Block sizes are for the first two axes, and 0 is a whole axis.
 struct Format {
@@ -115,7 +114,9 @@ void for_each_format(const Extents& shape, const std::function<void(Graph&, Valu
   }
 }
 
-Value input(Graph& graph, const Extents& shape) { return graph.input("x", {f32, shape_of(shape)}); }
+Value only_input(Graph& graph, const Extents& shape) {
+  return graph.input("x", {f32, shape_of(shape)});
+}
 
 TEST(Dequantize, ReadsBitsFromTheLowestAndExtendsSigns) {
   // 0b11'100'001, 0b0000000'1: the third code crosses a byte.
@@ -184,16 +185,16 @@ TEST(CompressedWeights, AreReadByMatMulEitherWayRound) {
     for_each_format({72, 84}, [&](Graph& graph, Value stored) {
       const Value weights = cast(rows == 1 || rows == 7 ? transpose(stored) : stored, f32);
       const int64_t depth = weights.dim(0).value();
-      graph.output("y", matmul(input(graph, {rows, depth}), weights));
-      expect_kernel(graph, random_inputs(graph), "matmul", for_depth(4 * depth));
+      graph.output("y", matmul(only_input(graph, {rows, depth}), weights));
+      expect_kernel(graph, random_inputs(graph), "matmul", for_codes(4 * depth));
     });
   }
 }
 
 TEST(CompressedWeights, AreReadByBatchedMatMul) {
   for_each_format({24, 12, 5}, [](Graph& graph, Value weights) {
-    graph.output("y", matmul(input(graph, {3, 12}), cast(weights, f32)));
-    expect_kernel(graph, random_inputs(graph), "matmul", for_depth(12));
+    graph.output("y", matmul(only_input(graph, {3, 12}), cast(weights, f32)));
+    expect_kernel(graph, random_inputs(graph), "matmul", for_codes(12));
   });
 }
 
@@ -201,9 +202,9 @@ TEST(CompressedWeights, AreReadByConv) {
   const Sliding sliding{{1, 1}, {1, 1}, {1, 1}, {1, 1}};
   for (const int64_t groups : {1, 2}) {
     for_each_format({24, 12, 3, 3}, [&](Graph& graph, Value weights) {
-      const Value x = input(graph, {1, 12 * groups, 4, groups == 1 ? 3 : 1});
+      const Value x = only_input(graph, {1, 12 * groups, 4, groups == 1 ? 3 : 1});
       graph.output("y", conv(x, cast(weights, f32), {sliding, groups}));
-      expect_kernel(graph, random_inputs(graph), "conv", for_depth(108));
+      expect_kernel(graph, random_inputs(graph), "conv", for_codes(108));
     });
   }
 }
@@ -242,8 +243,8 @@ TEST(CompressedWeights, AreReadThroughViewsAndRoundings) {
       Graph graph;
       const Value weights = way(cast(format_named(name).add_to(graph, {24, 12, 8}), f32));
       const int64_t depth = weights.dim(0).value();
-      graph.output("y", matmul(input(graph, {3, depth}), weights));
-      expect_kernel(graph, random_inputs(graph), "matmul", for_depth(depth));
+      graph.output("y", matmul(only_input(graph, {3, depth}), weights));
+      expect_kernel(graph, random_inputs(graph), "matmul", for_codes(depth));
     }
   }
 }
@@ -262,33 +263,33 @@ TEST(CompressedWeights, AreRightThroughAnyViews) {
     const int64_t start = random.below(weights.dim(axis).value());
     if (random.one_in(2)) weights = slice(weights, axis, start, {}, random.pick({1, 2, -1}));
     const int64_t depth = weights.dim(1).value();
-    graph.output("y", matmul(input(graph, {2, depth}), weights));
+    graph.output("y", matmul(only_input(graph, {2, depth}), weights));
     const Tensors inputs = random_inputs(graph);
     const Tensors expected = run_reference(graph, inputs);
     ASSERT_TRUE(
-        agree(run(graph, inputs, cpu_device(), kPassesOff), expected, for_depth(4 * depth)));
+        agree(run(graph, inputs, cpu_device(), kPassesOff), expected, for_codes(4 * depth)));
     const GpuSample on_gpus(round, 40);
-    expect_on_gpus(graph, inputs, expected, for_depth(4 * depth), kPassesOff);
+    expect_on_gpus(graph, inputs, expected, for_codes(4 * depth), kPassesOff);
   }
 }
 
 TEST(CompressedWeights, AreExpandedFirstIfAReshapeCutsAcrossTheirBlocks) {
   Graph graph;
   const Value weights = format_named("by input channel").add_to(graph, {96, 100});
-  graph.output("y", matmul(input(graph, {3, 150}), reshape(weights, {150, 64})));
+  graph.output("y", matmul(only_input(graph, {3, 150}), reshape(weights, {150, 64})));
   EXPECT_THAT(steps_of(graph), ElementsAre("dequantize", "matvec"));
-  expect_like_reference(graph, for_depth(150));
+  expect_like_reference(graph, for_codes(150));
 }
 
 TEST(CompressedWeights, StayCompressedWhenAGateSplitsThemInHalves) {
   for (const auto* name : {"by block", "4-bit table by group", "sparse f16"}) {
     Graph graph;
     const Value stored = widen(format_named(name).add_to(graph, {40, 1068}));
-    const Value both = matmul(input(graph, {30, 1068}), mark(transpose(stored), f16));
+    const Value both = matmul(only_input(graph, {30, 1068}), mark(transpose(stored), f16));
     const std::vector<Value> halves = split(both, -1, {20, 20});
     graph.output("y", apply(Fn::tanh, halves[0]) + halves[1]);
     EXPECT_THAT(steps_of(graph), ElementsAre("matmul"));
-    expect_like_reference(graph, for_depth(1068));
+    expect_like_reference(graph, for_codes(1068));
   }
 }
 
@@ -305,9 +306,9 @@ TEST(CompressedWeights, MayHaveScalesThatAreCompressedThemselves) {
   Graph graph;
   Compressed weights = Compressed::of(format_named("bare 3-bit").add_to(graph, {96, 192}));
   weights.scale = format_named("by channel").add_to(graph, {96, 96});
-  graph.output("y", matmul(input(graph, {2, 96}), widen(dequantize(weights))));
+  graph.output("y", matmul(only_input(graph, {2, 96}), widen(dequantize(weights))));
   EXPECT_THAT(steps_of(graph), ElementsAre("matmul"));
-  expect_like_reference(graph, for_depth(96));
+  expect_like_reference(graph, for_codes(96));
 }
 
 }  // namespace

@@ -12,8 +12,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 constexpr Tolerance kFourDecimals{1e-4};
 
 /// Checks that `function` maps these inputs to `expected`, however it is run.

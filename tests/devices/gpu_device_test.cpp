@@ -17,8 +17,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 struct Counts {
   int builds = 0;
   int live_allocations = 0;

@@ -12,8 +12,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 Tensor random_indices(Random& random, DType dtype, const Extents& shape, int64_t length) {
   std::vector<int64_t> values(element_count(shape));
   for (int64_t& value : values) value = random.between(-length, length - 1);

@@ -6,8 +6,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 /// For a sum in f32 of `depth` products of numbers from -1 to 1, whose partial sums are about
 /// √depth. It is some ten times the largest error that rounding makes likely.
 Tolerance for_depth(int64_t depth) { return {2e-7 * static_cast<double>(depth + 4)}; }

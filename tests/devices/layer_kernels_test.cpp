@@ -12,8 +12,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 Graph graph_of(const Op& op, const Shape& shape) {
   Graph graph;
   graph.output("y", graph.add(op, {graph.input("x", {f32, shape})}));

@@ -10,7 +10,7 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::Not;
 
-Value input(Graph& graph, const Extents& shape) {
+Value next_input(Graph& graph, const Extents& shape) {
   return graph.input(text("x{}", graph.inputs().size()), {DType::f32, shape_of(shape)});
 }
 
@@ -27,9 +27,10 @@ TEST(Matvec, ReadsTheWeightsOfAFewRowsEitherWayRound) {
     const int64_t columns = round < 2 ? 1100 : random.between(9, 150);
     SCOPED_TRACE(text("{} x {} x {}", rows, depth, columns));
     Graph graph;
-    const Value weights =
-        round % 2 == 0 ? input(graph, {depth, columns}) : transpose(input(graph, {columns, depth}));
-    graph.output("y", matmul(input(graph, {rows, depth}), weights) + input(graph, {columns}));
+    const Value weights = round % 2 == 0 ? next_input(graph, {depth, columns})
+                                         : transpose(next_input(graph, {columns, depth}));
+    graph.output("y",
+                 matmul(next_input(graph, {rows, depth}), weights) + next_input(graph, {columns}));
     expect_unpacked(graph, depth);
   }
 }
@@ -37,24 +38,24 @@ TEST(Matvec, ReadsTheWeightsOfAFewRowsEitherWayRound) {
 TEST(Matvec, TakesManyRowsOfAFewColumns) {
   for (const Extents& sizes : {Extents{131, 45, 1}, Extents{70, 64, 5}, Extents{1, 200, 1}}) {
     Graph graph;
-    const Value weights = transpose(input(graph, {sizes[2], sizes[1]}));
-    graph.output("y", apply(Fn::tanh, matmul(input(graph, leading(sizes, 2)), weights)));
+    const Value weights = transpose(next_input(graph, {sizes[2], sizes[1]}));
+    graph.output("y", apply(Fn::tanh, matmul(next_input(graph, leading(sizes, 2)), weights)));
     expect_unpacked(graph, sizes[1]);
   }
 }
 
 TEST(Matvec, BroadcastsBatchesAndSharesAnEpilogueBetweenAPair) {
   Graph graph;
-  const Value x = input(graph, {3, 1, 2, 37});
-  const Value gate = matmul(x, input(graph, {4, 37, 21}));
-  const Value up = matmul(x, transpose(input(graph, {4, 21, 37}), {0, 2, 1}));
+  const Value x = next_input(graph, {3, 1, 2, 37});
+  const Value gate = matmul(x, next_input(graph, {4, 37, 21}));
+  const Value up = matmul(x, transpose(next_input(graph, {4, 21, 37}), {0, 2, 1}));
   graph.output("y", apply(Fn::silu, gate) * up);
   expect_unpacked(graph, 4 * 37);
 }
 
 TEST(Matvec, LeavesManyRowsAndColumnsToThePackedProduct) {
   Graph graph;
-  graph.output("y", matmul(input(graph, {40, 40}), input(graph, {40, 40})));
+  graph.output("y", matmul(next_input(graph, {40, 40}), next_input(graph, {40, 40})));
   EXPECT_THAT(steps_of(graph), Not(Contains("matvec")));
 }
 

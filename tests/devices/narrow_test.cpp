@@ -10,7 +10,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
 using testing::ElementsAre;
 
 constexpr CompileOptions kBf16{Precision::bf16};

@@ -9,8 +9,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 const Recurrent kLayers[] = {
     {.cell = Cell::rnn, .candidate = Activation::relu},
     {.cell = Cell::gru, .places = {1, 0, 2}},
@@ -19,7 +17,7 @@ const Recurrent kLayers[] = {
     {.cell = Cell::lstm, .places = {0, 1, 2, 3}, .output = Activation::linear, .clip = 0.5},
 };
 
-struct Case {
+struct Sequences {
   int64_t steps;
   int64_t batch;
   int64_t units;
@@ -28,7 +26,7 @@ struct Case {
   bool has_terms;
 };
 
-Graph graph_of(const Recurrent& op, const Case& c) {
+Graph graph_of(const Recurrent& op, const Sequences& c) {
   Graph graph;
   Random random(c.units);
   const Extents shape{op.gates(), c.units, c.units};
@@ -44,12 +42,12 @@ Graph graph_of(const Recurrent& op, const Case& c) {
 }
 
 TEST(RecurrentKernel, MatchesTheReferenceForEveryCell) {
-  const Case cases[] = {
+  const Sequences cases[] = {
       {3, 1, 1, f32, true, true},   {2, 1, 200, f16, true, false}, {2, 50, 20, f32, true, true},
       {2, 7, 70, f32, false, true}, {0, 2, 3, f32, true, false},   {2, 0, 3, f32, false, false},
   };
   for (const Recurrent& op : kLayers) {
-    for (const Case& c : cases) {
+    for (const Sequences& c : cases) {
       SCOPED_TRACE(text("{}: {} steps of {} by {}", &op - kLayers, c.steps, c.batch, c.units));
       expect_like_reference(graph_of(op, c), {1e-4, 1e-5});
     }

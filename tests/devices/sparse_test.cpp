@@ -7,10 +7,9 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
 using testing::ElementsAre;
 
-Tolerance for_depth(int64_t depth) { return {1e-6 * static_cast<double>(depth)}; }
+Tolerance for_nonzeros(int64_t depth) { return {1e-6 * static_cast<double>(depth)}; }
 
 /// Whether the element at this row and column is kept.
 using Pattern = std::function<bool(Random&, int64_t, int64_t)>;
@@ -76,7 +75,7 @@ TEST(SparseWeights, AreReadByMatMulForAnyRows) {
                               : transpose(random_weights(graph, random, {columns, depth}, keeps));
     graph.output("y", matmul(input(graph, {Dim::symbol("n"), depth}), weights));
     EXPECT_THAT(steps_of(graph, {{"n", rows}}), ElementsAre("sparse"));
-    expect_like_reference(graph, for_depth(depth), {{"n", rows}});
+    expect_like_reference(graph, for_nonzeros(depth), {{"n", rows}});
   }
 }
 
@@ -95,7 +94,7 @@ TEST(SparseWeights, TakeEpiloguesPairsAndBatches) {
     if (rows > 0) {
       EXPECT_THAT(steps_of(graph, {{"n", rows}}), ElementsAre("sparse", "sparse"));
     }
-    expect_like_reference(graph, for_depth(128), {{"n", rows}});
+    expect_like_reference(graph, for_nonzeros(128), {{"n", rows}});
   }
 }
 
@@ -115,7 +114,7 @@ TEST(SparseWeights, AreReadByConv) {
         graph, random, {groups * random.between(64, 80), channels, window[0], window[1]});
     graph.output("y", apply(Fn::tanh, conv(x, weights, {sliding, groups})));
     EXPECT_THAT(steps_of(graph, sizes), ElementsAre("sparse"));
-    expect_like_reference(graph, for_depth(170), sizes);
+    expect_like_reference(graph, for_nonzeros(170), sizes);
   }
 }
 
@@ -131,7 +130,7 @@ TEST(SparseWeights, IgnoreTheInputsThatTheyHaveZerosFor) {
     const Tensors expected = run_reference(graph, inputs);
     inputs[0].data<float>()[0] = kNaN;
     inputs[0].data<float>()[2] = kInf;
-    expect_on_cpu(graph, inputs, expected, for_depth(128));
+    expect_on_cpu(graph, inputs, expected, for_nonzeros(128));
   }
 }
 

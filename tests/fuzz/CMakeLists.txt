@@ -3,14 +3,9 @@
 # objects for the rest.
 set(PIPPIN_FUZZ_BASE "" CACHE PATH "The ordinary build from which pippin_fuzz takes all but the parsers")
 
-set(parsers
-  base/memory formats/exif formats/npy formats/picture formats/safetensors formats/zip
-  import/coreml/features import/coreml/model import/coreml/package import/coreml/program
-  import/coreml/value import/files import/literals import/onnx/importer import/onnx/model
-  import/onnx/tensor import/protobuf ir/parser runtime/layer tools/ops/case_table
-  tools/ops/parameters)
+include(${PROJECT_SOURCE_DIR}/cmake/parsers.cmake)
 list(JOIN parsers "|" any_parser)
-list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cpp")
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 
 add_executable(pippin_fuzz EXCLUDE_FROM_ALL targets.cpp)
 target_link_options(pippin_fuzz PRIVATE -fsanitize=fuzzer -static-libsan)
@@ -36,7 +31,7 @@ if(PIPPIN_SANITIZE STREQUAL "address")
   set_property(SOURCE ${parsers} TARGET_DIRECTORY pippin_core APPEND
     PROPERTY COMPILE_OPTIONS ${comparisons})
 else()
-  set(objects "$<FILTER:$<TARGET_OBJECTS:pippin_core>,EXCLUDE,cmake_pch|/(${any_parser})[.]cpp>")
+  set(objects "$<FILTER:$<TARGET_OBJECTS:pippin_core>,EXCLUDE,cmake_pch|/(${any_parser})>")
   get_target_property(kernels pippin_core INTERFACE_LINK_LIBRARIES)
   list(FILTER kernels INCLUDE REGEX TARGET_OBJECTS)
   list(APPEND objects ${kernels})

@@ -15,8 +15,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 /// With every value dissolved that can be.
 std::optional<Graph> in_bands(const Graph& graph, Random& random) {
   const FusionRules rules{[](Value, auto) { return false; }, [](Value, size_t) { return false; }};

@@ -16,8 +16,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 const Dim kB = Dim::symbol("b");
 const Dim kK = Dim::symbol("k");
 const Dim kM = Dim::symbol("m");

@@ -6,8 +6,6 @@
 namespace pippin::test {
 namespace {
 
-using enum DType;
-
 bool is_exact(Fn fn, DType dtype) {
   using enum Fn;
   constexpr std::array kRoundedOnce = {neg,   abs,  sign,     floor, ceil, round,

@@ -11,6 +11,8 @@
 
 namespace pippin::test {
 
+using enum DType;
+
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInf = std::numeric_limits<double>::infinity();
 

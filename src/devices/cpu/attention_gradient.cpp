@@ -312,7 +312,7 @@ Step add_parts(const Machine& machine, const Place& parts) {
       "attention_gradient", ceil_div(size, kTaskFloats), element_count(parts.shape()) / 4, 0,
       [=, &kernels = machine.kernels](const Frame& frame, Tasks& own, std::byte*) {
         while (const auto task = own.next()) {
-          float* first = reinterpret_cast<float*>(frame.at(parts)) + *task * kTaskFloats;
+          float* first = frame.floats(parts) + *task * kTaskFloats;
           const BlockMaths piece{kernels, 1, std::min(kTaskFloats, size - *task * kTaskFloats)};
           for (int64_t part = 1; part < parts.shape()[0]; ++part)
             piece.update({first, 0, 1}, Fn::add, {first + part * size, 0, 1});

@@ -9,7 +9,6 @@ namespace {
 
 /// A band's input should stay in L2, beside its results.
 constexpr int64_t kStagedPixels = 1024;
-constexpr int64_t kTasksForEachThread = 4;
 
 bool gains_from_blocks(Binder& binder, Value node) {
   const Place input = binder.locate(node.operand(0));
@@ -28,8 +27,7 @@ void for_each_run(const Frame& frame, const Place& place, int64_t image, int64_t
   int64_t count = sizes.back();
   while (outer > 0 && strides[outer - 1] == count * strides.back()) count *= sizes[--outer];
 
-  float* first = reinterpret_cast<float*>(frame.at(place)) +
-                 offset_of({image, channel, band.begin}, place.strides());
+  float* first = frame.floats(place) + offset_of({image, channel, band.begin}, place.strides());
   int64_t pixel = 0;
   for_each_index(leading(sizes, static_cast<int>(outer)), [&](const Extents& index) {
     visit(Range{pixel, pixel + count},

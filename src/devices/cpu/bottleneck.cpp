@@ -95,8 +95,7 @@ class Bottleneck {
 
  private:
   const float* input_line(const Frame& frame, int64_t image, int64_t line) const {
-    return reinterpret_cast<const float*>(frame.at(input_)) + image * input_.strides()[0] +
-           line * input_.strides()[2];
+    return frame.floats(input_) + image * input_.strides()[0] + line * input_.strides()[2];
   }
   float* ring_line(std::byte* scratch, int64_t line) const {
     return ring_.in(scratch) + line % ring_lines_ * input_.shape()[3] * expand_->pitch();

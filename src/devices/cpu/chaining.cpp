@@ -12,8 +12,8 @@ using Code = Link::Code;
 using Instruction = TileProgram::Instruction;
 
 /// An op takes up to three links, and each of its three places may add another.
-constexpr int64_t kLongestRun = 32;
-static_assert(6 * kLongestRun <= kMostLinks);
+constexpr int64_t kLongestChainRun = 32;
+static_assert(6 * kLongestChainRun <= kMostLinks);
 
 constexpr Code kNone = Code::load;
 
@@ -105,7 +105,7 @@ class Chainer {
       return clash(reader.out) || std::ranges::any_of(operands_of(reader), clash);
     };
     const Instruction& first = run[0];
-    return std::ssize(run) < kLongestRun && is_cheap(first) && is_cheap(next) &&
+    return std::ssize(run) < kLongestChainRun && is_cheap(first) && is_cheap(next) &&
            first.every_row == next.every_row && first.columns == next.columns &&
            first.seamless_columns == next.seamless_columns &&
            std::ranges::none_of(

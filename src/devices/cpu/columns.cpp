@@ -17,7 +17,7 @@ constexpr int64_t kFewestColumns = 8;
 /// A task's running totals are this wide, and stay in L2.
 constexpr int64_t kWidestStrip = 256;
 /// What the elementwise ops compute at a time, and stays in L1.
-constexpr int64_t kBlockFloats = 2048;
+constexpr int64_t kColumnBlockFloats = 2048;
 
 bool is_wide(Value value) { return value.rank() > 0 && value.dim(-1) != 1; }
 
@@ -34,7 +34,7 @@ struct ColumnFold {
   int64_t pieces = partials.shape().end()[-2];
   int64_t columns = partials.shape().back();
   int64_t strips = ceil_div(columns, width);
-  int64_t height = std::min<int64_t>(std::bit_floor<uint64_t>(kBlockFloats / width), chains);
+  int64_t height = std::min<int64_t>(std::bit_floor<uint64_t>(kColumnBlockFloats / width), chains);
   Loop combine = apply_loop(kernels, combiner(kind), DType::f32);
 
   ScratchPlan plan{};
@@ -69,7 +69,7 @@ struct ColumnFold {
           add(0, totals.in(scratch) + half * width, std::exchange(live, half) - half);
       }
       std::copy_n(totals.in(scratch), strip.size(),
-                  reinterpret_cast<float*>(frame.at(partials)) + line * columns + strip.begin);
+                  frame.floats(partials) + line * columns + strip.begin);
     }
   }
 };
@@ -82,9 +82,8 @@ Step join_pieces(const Machine& machine, Reduction kind, const Place& partials, 
       "columns", element_count(leading(partials.shape(), -2)), element_count(partials.shape()), 0,
       [=](const Frame& frame, Tasks& own, std::byte*) {
         while (const auto line = own.next()) {
-          const float* from =
-              reinterpret_cast<float*>(frame.at(partials)) + *line * pieces * columns;
-          float* to = reinterpret_cast<float*>(frame.at(result)) + *line * columns;
+          const float* from = frame.floats(partials) + *line * pieces * columns;
+          float* to = frame.floats(result) + *line * columns;
           for (int64_t column = 0; column < columns; ++column) {
             double total = identity(kind);
             for (int64_t piece = 0; piece < pieces; ++piece)

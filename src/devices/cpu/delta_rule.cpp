@@ -13,7 +13,7 @@ namespace {
 using enum DeltaRule::Operand;
 
 /// 16 KB, with the usual 128 columns.
-constexpr int64_t kBandRows = 32;
+constexpr int64_t kStateRows = 32;
 
 struct DeltaKernel {
   const KernelSet& kernels;
@@ -22,26 +22,26 @@ struct DeltaKernel {
   int64_t kept;
 
   DeltaRule::Sizes sizes{operands[v].shape(), operands[k].shape()};
-  int64_t bands = ceil_div(sizes.rows, kBandRows);
+  int64_t bands = ceil_div(sizes.rows, kStateRows);
   int64_t pitch = round_up(sizes.columns, kMaxLanes);
   Loop multiply = apply_loop(kernels, Fn::mul, DType::f32);
   Dot dot = kernels.dot(DType::f32);
 
   ScratchPlan plan{};
-  ScratchPlan::Array<float> band = plan.add<float>(checked_mul(kBandRows, pitch));
+  ScratchPlan::Array<float> band = plan.add<float>(checked_mul(kStateRows, pitch));
   ScratchPlan::Array<float> key = plan.add<float>(pitch);
   /// One number for each row of the band, and the address of each.
-  ScratchPlan::Array<float> column = plan.add<float>(kBandRows);
-  ScratchPlan::Array<const float*> column_table = plan.add<const float*>(kBandRows);
+  ScratchPlan::Array<float> column = plan.add<float>(kStateRows);
+  ScratchPlan::Array<const float*> column_table = plan.add<const float*>(kStateRows);
 
   int64_t task_count() const { return sizes.sequences * sizes.heads * bands; }
 
   static float* at(const Frame& frame, const Place& place, int64_t offset) {
-    return reinterpret_cast<float*>(frame.at(place)) + offset;
+    return frame.floats(place) + offset;
   }
 
   void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
-    for (int64_t i = 0; i < kBandRows; ++i) column_table.in(scratch)[i] = column.in(scratch) + i;
+    for (int64_t i = 0; i < kStateRows; ++i) column_table.in(scratch)[i] = column.in(scratch) + i;
     const Block held{band.in(scratch), pitch, 1};
     while (const auto task = own.next()) {
       const int64_t head = *task / bands;
@@ -99,7 +99,7 @@ struct DeltaKernel {
                     .column_stride = pitch,
                     .columns = rows.size(),
                     .out = column.in(scratch),
-                    .out_pitch = kBandRows});
+                    .out_pitch = kStateRows});
     return column.in(scratch);
   }
 };

@@ -71,8 +71,7 @@ void bind_depthwise(const Binding& binding) {
                    [=](const Frame& frame, Tasks& own, std::byte* scratch) {
                      while (const auto task = own.next()) {
                        const Windows::Run run = depthwise.windows().run(*task);
-                       const float* image = reinterpret_cast<const float*>(frame.at(input)) +
-                                            run.line[0] * input.strides()[0];
+                       const float* image = frame.floats(input) + run.line[0] * input.strides()[0];
                        const auto locate = [&](const Extents& position) {
                          return image + offset_of(position, strides);
                        };

@@ -28,7 +28,7 @@ class Depthwise {
   /// `locate(position)` gives a line of the input, whose pixels are `input_pitch` floats apart.
   void run(const Frame& frame, std::byte* scratch, const Windows::Run& run, const auto& locate,
            int64_t input_pitch, float* sums) const {
-    const float* weights = constant_ ? constant_ : reinterpret_cast<const float*>(frame.at(fed_));
+    const float* weights = constant_ ? constant_ : frame.floats(fed_);
     int64_t line_count = 0;
     for_each_line(windows_.outer_axes(), trailing(run.line, 1),
                   [&](const Extents& position, const Extents& tap) {

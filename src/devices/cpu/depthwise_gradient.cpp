@@ -20,10 +20,6 @@ void add_products(float* __restrict sums, const float* a, const float* b, int64_
   for (; done < count; ++done) sums[done] += a[done] * b[done];
 }
 
-float* floats(const Frame& frame, const Place& place) {
-  return reinterpret_cast<float*>(frame.at(place));
-}
-
 }  // namespace
 
 bool is_depthwise_gradient(Value node) {
@@ -54,7 +50,7 @@ void bind_depthwise_gradient(const Binding& binding) {
     while (const auto task = own.next()) {
       const Range block = even_part(channels, blocks, *task % blocks);
       const auto start = [&](const Place& place) {
-        return floats(frame, place) + *task / blocks * place.strides()[0] + block.begin;
+        return frame.floats(place) + *task / blocks * place.strides()[0] + block.begin;
       };
       const float* image = start(x);
       const float* gradients = start(dy);
@@ -82,8 +78,8 @@ void bind_depthwise_gradient(const Binding& binding) {
           for (int64_t c = 0; c < channels; ++c) {
             double total = 0;
             for (int64_t image = 0; image < images; ++image)
-              total += floats(frame, sums)[(image * taps + *tap) * channels + c];
-            floats(frame, out)[c * taps + *tap] = static_cast<float>(total);
+              total += frame.floats(sums)[(image * taps + *tap) * channels + c];
+            frame.floats(out)[c * taps + *tap] = static_cast<float>(total);
           }
         }
       }));

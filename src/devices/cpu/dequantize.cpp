@@ -10,8 +10,8 @@ namespace pippin::cpu {
 namespace {
 
 /// A band of one strip fills half of L1.
-constexpr int64_t kBandRows = 64;
-constexpr int64_t kScratchBytes = kBandRows * kStripColumns * sizeof(float);
+constexpr int64_t kExpandedRows = 64;
+constexpr int64_t kScratchBytes = kExpandedRows * kStripColumns * sizeof(float);
 
 /// Writes rows of a node's compressed matrix to its dense result.
 class RowWriter {
@@ -27,7 +27,7 @@ class RowWriter {
   /// In cycles.
   int64_t work() const { return element_count(out_.shape()) / 2; }
 
-  /// Up to `kBandRows` rows of one strip become the result's, from `to_row` on.
+  /// Up to `kExpandedRows` rows of one strip become the result's, from `to_row` on.
   void write(const Frame& frame, std::byte* scratch, int64_t strip, Range rows,
              int64_t to_row) const {
     weights_.compressed->expand(kernels_, weights_.data.get(), 0, strip, rows,
@@ -51,7 +51,7 @@ class RowWriter {
 void bind_dequantize(const Binding& binding) {
   const RowWriter writer(binding);
   const int64_t strips = writer.packing().strips();
-  const int64_t bands = ceil_div(writer.result_rows(), kBandRows);
+  const int64_t bands = ceil_div(writer.result_rows(), kExpandedRows);
   binding.binder.count_traffic(binding.packed.at(binding.fusion.alone->id).compressed->bytes());
   binding.binder.add(binding.machine.step(
       "dequantize", bands * strips, writer.work(), kScratchBytes,

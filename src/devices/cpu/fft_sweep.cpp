@@ -71,8 +71,7 @@ class Mover {
   }
 
   void operator()(const Frame& frame, int64_t sheet, Range lines, float* panel) const {
-    float* memory = reinterpret_cast<float*>(frame.at(place_)) + sheet * place_.strides()[0] +
-                    lines.begin * line_;
+    float* memory = frame.floats(place_) + sheet * place_.strides()[0] + lines.begin * line_;
     move(memory, panel, lines.size(), points_);
     if (lines.begin >= longer_) return;
     move(memory + points_ * point_, panel + points_ * kPointFloats,

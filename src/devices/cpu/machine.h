@@ -8,6 +8,9 @@
 
 namespace pippin::cpu {
 
+/// Enough tasks that one thread can make up for another's bad luck.
+inline constexpr int64_t kTasksForEachThread = 4;
+
 /// What the CPU has to work with, and what the user asks of it.
 struct Machine {
   const KernelSet& kernels;

@@ -6,11 +6,11 @@
 namespace pippin::cpu {
 namespace {
 
-constexpr int64_t kFewRows = 16;
+constexpr int64_t kMatvecRows = 16;
 /// A packed strip would be mostly padding, and each dot product is worth adding up its lanes.
 constexpr int64_t kFewColumns = 8;
 constexpr int64_t kLeastDepthForFewColumns = 32;
-constexpr int64_t kBlockRows = 64;
+constexpr int64_t kTaskRows = 64;
 /// Weights that lie by rows are read in runs this long, a page of memory, if there are enough.
 constexpr int64_t kLongestRun = 1024;
 
@@ -24,11 +24,11 @@ struct MatvecKernel {
   int64_t width;  // Of a task.
   TileProgram epilogue;
 
-  int64_t blocks = ceil_div(section_rows, kBlockRows);
+  int64_t blocks = ceil_div(section_rows, kTaskRows);
   int64_t strips = ceil_div(columns, width);
 
   ScratchPlan plan{};
-  ScratchPlan::Array<const float*> row_table = plan.add<const float*>(kBlockRows);
+  ScratchPlan::Array<const float*> row_table = plan.add<const float*>(kTaskRows);
   ScratchPlan::Array<float> sums = plan.add<float>(epilogue.anchor_spacing * std::ssize(weights));
   ScratchPlan::Array<std::byte> epilogue_scratch = plan.add<std::byte>(epilogue.scratch_bytes);
 
@@ -37,19 +37,17 @@ struct MatvecKernel {
   void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
     while (const auto task = own.next()) {
       const int64_t section = *task / strips / blocks;
-      const int64_t first_row = *task / strips % blocks * kBlockRows;
+      const int64_t first_row = *task / strips % blocks * kTaskRows;
       const int64_t first_column = *task % strips * width;
-      const Range some_rows{
-          section * section_rows + first_row,
-          section * section_rows + std::min(first_row + kBlockRows, section_rows)};
+      const Range some_rows{section * section_rows + first_row,
+                            section * section_rows + std::min(first_row + kTaskRows, section_rows)};
       const Range some_columns{first_column, std::min(first_column + width, columns)};
       rows.locate(frame.at(rows.accesses[0].origin), some_rows, row_table.in(scratch));
 
       float* out = sums.in(scratch);
       for (const Place& place : weights) {
         const Extents& strides = place.strides();
-        const float* matrix = reinterpret_cast<const float*>(frame.at(place)) +
-                              offset_of(index_of(section, batch), strides);
+        const float* matrix = frame.floats(place) + offset_of(index_of(section, batch), strides);
         kernels.matvec({.rows = row_table.in(scratch),
                         .row_count = some_rows.size(),
                         .depth = rows.columns,
@@ -94,7 +92,7 @@ bool bind_matvec(const Binding& binding) {
   const int64_t section_rows = element_count(leading(shape, -1)) / sections;
   const int64_t columns = shape.back();
   const bool is_narrow = columns <= kFewColumns && depth >= kLeastDepthForFewColumns;
-  if (section_rows > kFewRows && !is_narrow) return false;
+  if (section_rows > kMatvecRows && !is_narrow) return false;
 
   Extents left_shape = leading(shape, -1);
   left_shape.push_back(depth);
@@ -111,7 +109,7 @@ bool bind_matvec(const Binding& binding) {
       lies_by_rows ? ceil_div(columns, parts) : std::min(columns, kStripColumns), kMaxLanes);
   ProgramSetting setting = bind_epilogue(binding, all_axes(shape.size()));
   setting.anchor_pitch = width;
-  setting.anchor_spacing = std::min(section_rows, kBlockRows) * width;
+  setting.anchor_spacing = std::min(section_rows, kTaskRows) * width;
   const MatvecKernel kernel{
       machine.kernels, Space(left_shape, {&left, 1}, false), weights, batch, section_rows, columns,
       width,           compile_program(fusion, setting)};

@@ -13,13 +13,9 @@ namespace {
 /// So many additions in a row keep the error of an f32 sum near 1e-6.
 constexpr int64_t kLongestSum = 256;
 /// A task's elements stay in L2.
-constexpr int64_t kTaskFloats = 64 << 10;
+constexpr int64_t kSummedInATask = 64 << 10;
 /// Shorter runs of pixels are not worth a piece each.
 constexpr int64_t kShortestRun = 32;
-
-float* floats(const Frame& frame, const Place& place) {
-  return reinterpret_cast<float*>(frame.at(place));
-}
 
 bool is_across_channels(const Place& planes) { return planes.strides()[1] == 1; }
 
@@ -73,7 +69,7 @@ struct Pieces {
   int64_t channels() const { return sums.shape()[3]; }
   Range pixels(int64_t piece) const { return even_part(run, in_run, piece % in_run); }
   const float* first(const Frame& frame, int64_t image, int64_t channel) const {
-    return floats(frame, sums) + image * sums.strides()[0] + channel;
+    return frame.floats(sums) + image * sums.strides()[0] + channel;
   }
 };
 
@@ -83,7 +79,7 @@ Pieces sum_pieces(const Binding& binding, std::string_view name, const std::vect
   const int64_t channels = planes[1];
   const int64_t piece_pixels = is_across_channels(in[0]) ? kLongestSum : kLongestSum * kMaxLanes;
   const int64_t in_run = std::max<int64_t>(ceil_div(planes[3], piece_pixels), 1);
-  const int64_t width = kTaskFloats / piece_pixels;
+  const int64_t width = kSummedInATask / piece_pixels;
   const Extents tasks{planes[0], planes[2] * in_run, ceil_div(channels, width)};
   const Pieces pieces{
       binding.binder.allocate(DType::f32, {planes[0], tasks[1], 3, channels}, all_axes(4)),
@@ -96,14 +92,14 @@ Pieces sum_pieces(const Binding& binding, std::string_view name, const std::vect
           const Range pixels = pieces.pixels(at[1]);
           const int64_t first = at[2] * width;
           const int64_t to = offset_of({at[0], at[1], 0, first}, pieces.sums.strides());
-          LoopArgs args{{floats(frame, pieces.sums) + to, channels, 1},
+          LoopArgs args{{frame.floats(pieces.sums) + to, channels, 1},
                         {},
                         pixels.size(),
                         std::min(width, channels - first)};
           for (size_t i = 0; i < in.size(); ++i) {
             const Extents& strides = in[i].strides();
             const int64_t from = offset_of({at[0], first, at[1] / in_run, pixels.begin}, strides);
-            args.in[i] = {floats(frame, in[i]) + from, strides[3], strides[1]};
+            args.in[i] = {frame.floats(in[i]) + from, strides[3], strides[1]};
           }
           leaf(args);
         }
@@ -151,7 +147,7 @@ void bind_moments(const Binding& binding) {
           const auto [mean, variance] =
               join(pieces.first(frame, *task / groups, *task % groups * members), pieces, members);
           const double rounded = static_cast<float>(mean);
-          float* to = floats(frame, out) + *task * members;
+          float* to = frame.floats(out) + *task * members;
           for (const double row :
                {rounded, mean - rounded, 1 / std::sqrt(variance + epsilon), variance}) {
             std::fill_n(std::exchange(to, to + out.strides()[0]), members, static_cast<float>(row));
@@ -184,8 +180,8 @@ void bind_channel_sums(const Binding& binding) {
             products += sums[2 * channels] + (sums[0] - centre) * sums[channels];
             sums += 3 * channels;
           }
-          floats(frame, out)[*task] = static_cast<float>(total);
-          floats(frame, out)[*task + out.strides()[0]] = static_cast<float>(products);
+          frame.floats(out)[*task] = static_cast<float>(total);
+          frame.floats(out)[*task + out.strides()[0]] = static_cast<float>(products);
         }
       }));
 }

@@ -5,7 +5,7 @@
 namespace pippin::cpu {
 namespace {
 
-constexpr int64_t kTaskElements = 8192;
+constexpr int64_t kSortedInATask = 8192;
 
 /// An integer that sorts as the element does.
 template <class T>
@@ -133,7 +133,7 @@ void bind_argsort(const Binding& binding) {
   lines[op.axis] = 1;
   const int64_t line_count = element_count(lines);
   const int64_t elements = line_count * sorter.length;
-  const int64_t tasks = std::min(line_count, ceil_div(elements, kTaskElements));
+  const int64_t tasks = std::min(line_count, ceil_div(elements, kSortedInATask));
   const int64_t entries = x.dtype == DType::boolean ? 0 : sorter.capacity();
   binder.add(binding.machine.step(
       "argsort", tasks, 4 * elements, entries * int64_t{sizeof(Entry)},
@@ -168,7 +168,7 @@ void bind_cumsum(const Binding& binding) {
   const int64_t strips = ceil_div(inner, kSumColumns);
   const int64_t blocks = element_count(leading(x.shape(), axis)) * strips;
   const int64_t elements = element_count(x.shape());
-  const int64_t tasks = std::min(blocks, ceil_div(elements, kTaskElements));
+  const int64_t tasks = std::min(blocks, ceil_div(elements, kSortedInATask));
   binder.add(binding.machine.step(
       "cumsum", tasks, 2 * elements, 0, [=](const Frame& frame, Tasks& own, std::byte*) {
         while (const auto task = own.next()) {

@@ -9,8 +9,6 @@
 namespace pippin::cpu {
 namespace {
 
-constexpr int64_t kTasksForEachThread = 4;
-
 int64_t chunks_of(const SlidingLayer& layer) { return ceil_div(layer.outputs(), kMaxLanes); }
 
 Planes planes_of(const SlidingLayer& layer, int threads) {

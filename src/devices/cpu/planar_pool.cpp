@@ -86,7 +86,7 @@ struct PlanarPool {
     const int64_t length = extent_of(across, xs.size());
     const int64_t left = std::clamp<int64_t>(-start, 0, length);
     const int64_t right = std::clamp(across.size - start, left, length);
-    const auto* origin = reinterpret_cast<const float*>(frame.at(in));
+    const auto* origin = frame.floats(in);
     int64_t line_count = 0;
     for_each_line({axes.data(), rank - 2}, sheet, [&](const Extents& position, const Extents&) {
       lines.in(scratch)[line_count++] = {
@@ -110,7 +110,7 @@ struct PlanarPool {
 
   void pick(const Frame& frame, std::byte* scratch, const Extents& sheet, Range ys, Range xs,
             float* folded) const {
-    const Block to{reinterpret_cast<float*>(frame.at(out)) + offset_of(sheet, out.strides()) +
+    const Block to{frame.floats(out) + offset_of(sheet, out.strides()) +
                        ys.begin * out.strides()[rank - 2] + xs.begin,
                    out.strides()[rank - 2], 1};
     Block sums{folded, pitch, across.step};

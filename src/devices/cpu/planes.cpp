@@ -106,8 +106,7 @@ void Planes::lay_out() {
 void Planes::stage(const KernelSet& kernels, const Frame& frame, int64_t image,
                    int64_t first_channel, Range band, float* to) const {
   const Extents& strides = input_.strides();
-  const float* origin = reinterpret_cast<const float*>(frame.at(input_)) + image * strides[0] +
-                        first_channel * strides[1];
+  const float* origin = frame.floats(input_) + image * strides[0] + first_channel * strides[1];
   const auto is_padded = [](const WindowAxis& axis) { return axis.before > 0 || axis.after > 0; };
   if (std::ranges::any_of(axes_, is_padded)) std::memset(to, 0, staged_floats() * sizeof(float));
 

@@ -27,7 +27,7 @@ struct PoolKernel {
   void operator()(const Frame& frame, Tasks& own, std::byte* scratch) const {
     while (const auto task = own.next()) {
       const Windows::Run run = windows.run(*task);
-      float* first = reinterpret_cast<float*>(frame.at(out)) + offset_of(run.line, out.strides()) +
+      float* first = frame.floats(out) + offset_of(run.line, out.strides()) +
                      run.pixels.begin * out.strides()[last];
       const Block to{first, out.strides()[last], out.strides().back()};
       const Block kept{totals.in(scratch), pitch, 1};
@@ -48,8 +48,7 @@ struct PoolKernel {
 
   void fold(const Frame& frame, std::byte* scratch, const Windows::Run& run,
             const Finish& finish) const {
-    const float* image =
-        reinterpret_cast<const float*>(frame.at(in)) + run.line[0] * in.strides()[0];
+    const float* image = frame.floats(in) + run.line[0] * in.strides()[0];
     int64_t line_count = 0;
     for_each_line(
         windows.outer_axes(), trailing(run.line, 1), [&](const Extents& position, const Extents&) {

@@ -21,8 +21,6 @@ constexpr int64_t kCompressedBlockRows = 288;
 /// Blocks are cut smaller to keep threads busy, but one below this is over before the next piece
 /// has arrived.
 constexpr int64_t kFewestRows = 48;
-/// Enough tasks that one thread can make up for another's bad luck.
-constexpr int64_t kTasksForEachThread = 4;
 
 }  // namespace
 

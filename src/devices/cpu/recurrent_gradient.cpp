@@ -32,9 +32,9 @@ struct RecurrentGradientKernel {
 };
 
 /// It starts from state `t`, and takes that through step `t - 1`.
-class Tile : RecurrentTile {
+class BackwardTile : RecurrentTile {
  public:
-  Tile(const RecurrentGradientKernel& kernel, const RecurrentTile& tile, int64_t t)
+  BackwardTile(const RecurrentGradientKernel& kernel, const RecurrentTile& tile, int64_t t)
       : RecurrentTile(tile), kernel_(kernel), op_(kernel.op), t_(t) {}
 
   void go_back() const {
@@ -127,10 +127,11 @@ class Tile : RecurrentTile {
 
 void RecurrentGradientKernel::operator()(const Frame& frame) const {
   for (int64_t t = steps(); t >= 0; --t) {
-    tiling.each_tile(frame, [&](const RecurrentTile& tile) { Tile(*this, tile, t).go_back(); });
-    if (op.cell != Cell::gru || t == 0) continue;
     tiling.each_tile(frame,
-                     [&](const RecurrentTile& tile) { Tile(*this, tile, t).through_reset(); });
+                     [&](const RecurrentTile& tile) { BackwardTile(*this, tile, t).go_back(); });
+    if (op.cell != Cell::gru || t == 0) continue;
+    tiling.each_tile(
+        frame, [&](const RecurrentTile& tile) { BackwardTile(*this, tile, t).through_reset(); });
   }
 }
 

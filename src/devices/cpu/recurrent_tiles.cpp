@@ -7,9 +7,9 @@ namespace {
 
 constexpr int64_t kMostRows = 48;
 /// Rows are shared among threads only down to one register tile each.
-constexpr int64_t kFewestRows = 6;
+constexpr int64_t kFewestSequences = 6;
 /// With few rows, a tile takes several strips, so that each vector loop has about this much to do.
-constexpr int64_t kTileElements = 1024;
+constexpr int64_t kTileStates = 1024;
 /// Multiply-adds in a step that pay for handing a share of it to another thread.
 constexpr int64_t kProductsForEachThread = 32 << 10;
 
@@ -29,10 +29,10 @@ RecurrentTiling::RecurrentTiling(const Binding& binding, int64_t batch, int64_t 
   threads_ = static_cast<int>(
       std::clamp<int64_t>(step_products() / kProductsForEachThread, 1, binding.machine.threads));
   const int64_t strips = packing_.strips();
-  const int64_t strips_in_tile = ceil_div(kTileElements, batch * kStripColumns);
+  const int64_t strips_in_tile = ceil_div(kTileStates, batch * kStripColumns);
   groups_ = std::min(strips, round_up(ceil_div(strips, strips_in_tile), threads_));
   bands_ = ceil_div(batch, kMostRows);
-  while (groups_ * bands_ % threads_ != 0 && batch / (bands_ + 1) >= kFewestRows) ++bands_;
+  while (groups_ * bands_ % threads_ != 0 && batch / (bands_ + 1) >= kFewestSequences) ++bands_;
 }
 
 Step RecurrentTiling::step(std::string_view name, int64_t steps,

@@ -8,18 +8,18 @@
 namespace pippin::cpu {
 namespace {
 
-using Code = RequantizeArgs::Step::Code;
+using StepCode = RequantizeArgs::Step::Code;
 using Extent = EpilogueOperand::Extent;
 
-std::optional<Code> code_of(Fn fn) {
+std::optional<StepCode> code_of(Fn fn) {
   switch (fn) {
-    case Fn::add: return Code::add;
-    case Fn::sub: return Code::sub;
-    case Fn::mul: return Code::mul;
-    case Fn::div: return Code::div;
-    case Fn::min: return Code::min;
-    case Fn::max: return Code::max;
-    case Fn::round: return Code::round;
+    case Fn::add: return StepCode::add;
+    case Fn::sub: return StepCode::sub;
+    case Fn::mul: return StepCode::mul;
+    case Fn::div: return StepCode::div;
+    case Fn::min: return StepCode::min;
+    case Fn::max: return StepCode::max;
+    case Fn::round: return StepCode::round;
     default: return std::nullopt;
   }
 }
@@ -44,19 +44,20 @@ class Requantizer::Matcher {
     if (is_cast_to_bytes(next)) {
       const Value back = only_user(fusion_, next);
       if (!back.as<Cast>() || back.dtype() != DType::f32) return std::nullopt;
-      return Match{{next.dtype() == DType::i8 ? Code::through_i8 : Code::through_u8}, {back, next}};
+      return Match{{next.dtype() == DType::i8 ? StepCode::through_i8 : StepCode::through_u8},
+                   {back, next}};
     }
 
     const auto code = next.as<Apply>() ? code_of(next.as<Apply>()->fn) : std::nullopt;
     if (!code) return std::nullopt;
-    if (code == Code::round) return Match{{*code}, {next}};
+    if (code == StepCode::round) return Match{{*code}, {next}};
     const bool is_first = next.operand(0) == last;
-    if (!is_first && code != Code::add && code != Code::mul) return std::nullopt;
+    if (!is_first && code != StepCode::add && code != StepCode::mul) return std::nullopt;
     const Value other = next.operand(is_first ? 1 : 0);
     for (const Extent extent : {Extent::scalar, Extent::matrix}) {
       if (const auto operand = loaded(other, extent)) return Match{{*code, operand}, {next}};
     }
-    return code == Code::add && other != last ? quantized_term(next, other) : std::nullopt;
+    return code == StepCode::add && other != last ? quantized_term(next, other) : std::nullopt;
   }
 
  private:
@@ -81,7 +82,7 @@ class Requantizer::Matcher {
     if (!term.as<Cast>() || !is_private(term) || !is_byte(term.operand(0).dtype()))
       return std::nullopt;
     match.nodes.push_back(term);
-    match.step.code = term.operand(0).dtype() == DType::i8 ? Code::add_i8 : Code::add_u8;
+    match.step.code = term.operand(0).dtype() == DType::i8 ? StepCode::add_i8 : StepCode::add_u8;
     match.step.operand = loaded(term.operand(0), Extent::matrix);
     return match.step.operand ? std::optional(match) : std::nullopt;
   }

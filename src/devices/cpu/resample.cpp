@@ -9,7 +9,7 @@
 namespace pippin::cpu {
 namespace {
 
-constexpr int64_t kTaskFloats = 8192;
+constexpr int64_t kResampledInATask = 8192;
 
 double weight_at(const Resample& op, double distance) {
   if (!op.is_cubic) return std::max(1 - distance, 0.0);
@@ -69,7 +69,7 @@ Step resample_step(const Binding& binding, const Place& in, const Place& out, in
     columns *= std::exchange(lines[a], 1);
   }
   const int64_t rows = element_count(lines) * samples;
-  const int64_t tasks = std::min(rows, ceil_div(rows * columns, kTaskFloats));
+  const int64_t tasks = std::min(rows, ceil_div(rows * columns, kResampledInATask));
   const int64_t flops = checked_mul(2 * rows * columns, tap_count);
   Step step = binding.machine.step(
       "resample", tasks, flops / (columns < kMaxLanes ? 2 : 16), 0,
@@ -77,13 +77,11 @@ Step resample_step(const Binding& binding, const Place& in, const Place& out, in
         while (const auto task = own.next()) {
           for (Range left = even_part(rows, tasks, *task); left.size() > 0;) {
             Extents index = index_of(left.begin / samples, lines);
-            const float* from =
-                reinterpret_cast<float*>(frame.at(in)) + offset_of(index, in.strides());
+            const float* from = frame.floats(in) + offset_of(index, in.strides());
             const int64_t first = index[axis] = left.begin % samples;
             const int64_t count = std::min(left.size(), samples - first);
-            leaf({from, reinterpret_cast<float*>(frame.at(out)) + offset_of(index, out.strides()),
-                  out.strides()[axis], count, columns, tap_count,
-                  taps.offsets.data<int64_t>() + first * tap_count,
+            leaf({from, frame.floats(out) + offset_of(index, out.strides()), out.strides()[axis],
+                  count, columns, tap_count, taps.offsets.data<int64_t>() + first * tap_count,
                   taps.weights.data<float>() + first * tap_count});
             left.begin += count;
           }

@@ -17,7 +17,7 @@ namespace {
 /// Anything smaller is over too soon to gain, or is mostly the transposing of its rows and sums.
 constexpr int64_t kFewestWeights = 8192;
 constexpr int64_t kLeastDepth = 64;
-constexpr int64_t kFewestColumns = 32;
+constexpr int64_t kFewestSparseColumns = 32;
 /// What a number of rows that varies is taken to be. Sparse weights gain less here than at one row
 /// or at many.
 constexpr double kVaryingRows = 32;
@@ -68,7 +68,7 @@ bool gains_from_zeros(const Machine& machine, Value product) {
   if (!source) return false;
   const Packing& packing = source->packing;
   if (packing.depth * packing.columns < kFewestWeights || packing.depth < kLeastDepth ||
-      packing.columns < kFewestColumns)
+      packing.columns < kFewestSparseColumns)
     return false;
   const double rows = rows_of(product, packing);
   return sparse_cost(packing, rows, source->density()) <

@@ -9,7 +9,7 @@ namespace pippin::cpu {
 namespace {
 
 /// Expanding in registers is repeated for every few rows.
-constexpr int64_t kFewRows = 6;
+constexpr int64_t kOneTileRows = 6;
 
 /// Has the register tile finish the sums, by adding nothing to them.
 void finish(const KernelSet& kernels, DotArgs args) {
@@ -37,7 +37,7 @@ StripProduct strip_product(const KernelSet& kernels, const PackedWeights& weight
       finish(kernels, args);
     };
   }
-  if (!weights.compressed || !weights.compressed->can_multiply() || rows > kFewRows) return {};
+  if (!weights.compressed || !weights.compressed->can_multiply() || rows > kOneTileRows) return {};
   return [&](const DotArgs& args, int64_t matrix, int64_t strip) {
     weights.compressed->multiply(kernels, weights.data.get(), matrix, strip, args);
     finish(kernels, args);

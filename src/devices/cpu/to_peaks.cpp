@@ -32,7 +32,7 @@ void bind_to_peaks(const Binding& binding) {
       const Extents at = index_of(*task, tasks);
       const int64_t width = std::min(kChannels, x.shape()[1] - at[1] * kChannels);
       const auto start = [&](const Place& place) {
-        return reinterpret_cast<float*>(frame.at(place)) + at[0] * place.strides()[0] +
+        return frame.floats(place) + at[0] * place.strides()[0] +
                at[1] * kChannels * place.strides()[1];
       };
       const float* image = start(x);

@@ -148,8 +148,7 @@ struct WinogradKernel {
   }
 
   void spread(const Frame& frame, std::byte* scratch, const Area& area) const {
-    const float* image =
-        reinterpret_cast<const float*>(frame.at(input)) + area.image * input.strides()[0];
+    const float* image = frame.floats(input) + area.image * input.strides()[0];
     for (int64_t tile = 0; tile < area.tiles(); ++tile) {
       const int64_t top = area.ys.begin + tile / area.across() * kTile - before[0];
       const int64_t left = area.xs.begin + tile % area.across() * kTile - before[1];

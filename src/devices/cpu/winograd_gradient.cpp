@@ -99,7 +99,7 @@ struct GradientKernel {
           transform(frame, scratch, part.begin + batch.begin + slot, slot, block, strip);
         multiply(scratch, batch.size(), block.size(), strip.size(), /*accumulate=*/i > 0);
       }
-      float* to = reinterpret_cast<float*>(frame.at(parts_at)) +
+      float* to = frame.floats(parts_at) +
                   ((at[0] * outputs + strip.begin) * channels + block.begin) * kTaps;
       finish(scratch, block.size(), strip.size(), to);
     }
@@ -110,8 +110,7 @@ struct GradientKernel {
     static constexpr std::array<float, std::max(kBlockChannels, kStripColumns)> kZeros{};
     const Extents at = index_of(tile, grid);
     const auto image = [&](const Place& place, Range some) {
-      return reinterpret_cast<const float*>(frame.at(place)) + at[0] * place.strides()[0] +
-             some.begin;
+      return frame.floats(place) + at[0] * place.strides()[0] + some.begin;
     };
     const int64_t top = at[1] * kTile;
     const int64_t left = at[2] * kTile;
@@ -204,19 +203,18 @@ void bind_winograd_gradient(const Binding& binding) {
   if (parts == 1) return;
 
   const int64_t width = size / kernel.outputs;
-  binder.add(machine.step(
-      "winograd_gradient", kernel.outputs, parts * size / 4, 0,
-      [=](const Frame& frame, Tasks& own, std::byte*) {
-        while (const auto output = own.next()) {
-          const float* from = reinterpret_cast<const float*>(frame.at(parts_at)) + *output * width;
-          for (int64_t i = 0; i < width; i += 4) {
-            Four total = load(from + i);
-            for (int64_t part = 1; part < parts; ++part) total += load(from + part * size + i);
-            store_unaligned(reinterpret_cast<float*>(frame.at(out)) + *output * width + i, 0,
-                            total);
-          }
-        }
-      }));
+  binder.add(machine.step("winograd_gradient", kernel.outputs, parts * size / 4, 0,
+                          [=](const Frame& frame, Tasks& own, std::byte*) {
+                            while (const auto output = own.next()) {
+                              const float* from = frame.floats(parts_at) + *output * width;
+                              for (int64_t i = 0; i < width; i += 4) {
+                                Four total = load(from + i);
+                                for (int64_t part = 1; part < parts; ++part)
+                                  total += load(from + part * size + i);
+                                store_unaligned(frame.floats(out) + *output * width + i, 0, total);
+                              }
+                            }
+                          }));
 }
 
 }  // namespace pippin::cpu

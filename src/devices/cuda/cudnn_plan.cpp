@@ -9,7 +9,7 @@
 namespace pippin::cuda {
 namespace {
 
-constexpr int64_t kMaxScratchBytes = 256 << 20;
+constexpr int64_t kMaxPlanScratchBytes = 256 << 20;
 
 }  // namespace
 
@@ -114,7 +114,7 @@ void CudnnPlan::build(cudnnHandle_t handle, const Descriptor& operation) {
                         .finalize();
       execution_->get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &scratch_bytes_,
                       1);
-      if (scratch_bytes_ <= kMaxScratchBytes) return;
+      if (scratch_bytes_ <= kMaxPlanScratchBytes) return;
     } catch (const Error& error) {  // The heuristic may name an engine that then refuses.
       refusal = ": " + error.message();
     }

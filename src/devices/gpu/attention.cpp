@@ -7,11 +7,11 @@
 namespace pippin::gpu {
 namespace {
 
-constexpr int64_t kTile = 64;
+constexpr int64_t kAttentionTile = 64;
 
 // A group takes 64 queries and 64 columns of the values through the keys, 64 at a time. Each thread
 // has a 4 × 4 block of the scores and of the result. The places are q, k, v, the result and a bias.
-constexpr std::string_view kText = R"(
+constexpr std::string_view kAttentionText = R"(
   typedef i64 Index;
   SHARED f32 left[16][68];
   SHARED f32 right[16][68];
@@ -91,15 +91,16 @@ std::string body(Value node) {
     return converted(value.dtype(), DType::f32, element(value, place, row, column));
   };
   const Attention& op = *op_of<Attention>(node);
-  return fill(kText, {{"q", load(0, 0, "row", "column")},
-                      {"k", load(1, 1, "key", "column")},
-                      {"v", load(2, 2, "key", "column")},
-                      {"y", element(node, 3, "row", "column")},
-                      {"scale", number(DType::f32, op.scale)},
-                      {"mean", op.clears_nans ? "total > 0 ? sums[r][c] / total : 0"
-                                              : "sums[r][c] / total"},
-                      {"bias", node->operands.size() == 4 ? " + " + load(3, 4, "row", "key") : ""},
-                      {"result", converted(DType::f32, node.dtype(), "mean")}});
+  return fill(
+      kAttentionText,
+      {{"q", load(0, 0, "row", "column")},
+       {"k", load(1, 1, "key", "column")},
+       {"v", load(2, 2, "key", "column")},
+       {"y", element(node, 3, "row", "column")},
+       {"scale", number(DType::f32, op.scale)},
+       {"mean", op.clears_nans ? "total > 0 ? sums[r][c] / total : 0" : "sums[r][c] / total"},
+       {"bias", node->operands.size() == 4 ? " + " + load(3, 4, "row", "key") : ""},
+       {"result", converted(DType::f32, node.dtype(), "mean")}});
 }
 
 /// The result lies as the queries do, so that joining its heads is a view if splitting them was.
@@ -139,7 +140,8 @@ void launch(ScriptWriter& writer, std::span<const Place> tensors, Entry entry, i
   Words words = space.words(shape.size() - 2);
   words << strides_along(places, -2) << strides_along(places, -1) << queries
         << trailing(places[1].shape(), shape.size() - 2) << shape.back();
-  const int64_t groups = space.count() * ceil_div(queries, kTile) * ceil_div(shape.back(), kTile);
+  const int64_t groups =
+      space.count() * ceil_div(queries, kAttentionTile) * ceil_div(shape.back(), kAttentionTile);
   writer.launch_groups(entry, groups, std::move(words), flops);
 }
 

@@ -8,10 +8,10 @@
 namespace pippin::gpu {
 namespace {
 
-constexpr std::string_view kFields =
+constexpr std::string_view kDeltaRuleFields =
     "q, k, decay, v, beta, state, y, count, tokens, heads, rows, columns, kept";
 
-constexpr std::string_view kText = R"(
+constexpr std::string_view kDeltaRuleText = R"(
   typedef i64 Index;
   if (ITEM >= p.count) return;
   const Index head = QUOTIENT(ITEM, p.rows), row = ITEM - head * p.rows;
@@ -41,8 +41,8 @@ constexpr std::string_view kText = R"(
 
 Bind lower_delta_rule(const Fusion& fusion, Unit& unit) {
   const Value node = fusion.alone;
-  const Entry entry =
-      unit.add("delta_rule", std::string(kFields), fill(kText, {{"T", type_name(node.dtype())}}));
+  const Entry entry = unit.add("delta_rule", std::string(kDeltaRuleFields),
+                               fill(kDeltaRuleText, {{"T", type_name(node.dtype())}}));
   return [=](ScriptWriter& writer) {
     Binder& binder = writer.binder;
     const DeltaRule::Sizes sizes(binder.shape_of(node.operand(DeltaRule::v)),

@@ -5,7 +5,7 @@
 namespace pippin::gpu {
 namespace {
 
-constexpr std::string_view kText = R"(
+constexpr std::string_view kPoolText = R"(
   typedef i64 Index;
   if (ITEM >= p.count * p.channels) return;
   const Index row = QUOTIENT(ITEM, p.channels), channel = ITEM - row * p.channels;
@@ -47,19 +47,20 @@ Bind lower_pool(const Fusion& fusion, Unit& unit) {
   const DType dtype = widened(from);
   const Reduction kind = op.kind == Pool::Kind::max ? Reduction::max : Reduction::sum;
   const size_t axes = op.window.size();
-  const Entry entry = unit.add(
-      "pool",
-      text("{0}, steps[2], channels, taps, {1}, lowest[{2}], highest[{2}]",
-           Space::fields(axes + 1, 2), window_fields(axes), axes),
-      fill(kText, {{"T", type_name(dtype)},
-                   {"Y", type_name(node.dtype())},
-                   {"start", std::string(kWindowStart)},
-                   {"tap", std::string(kWindowTap)},
-                   {"identity", number(dtype, identity(kind))},
-                   {"load", converted(from, dtype, text("PLACE({}, 0)[a_at]", type_name(from)))},
-                   {"combined", computed(combiner(kind), dtype, "total", "x")},
-                   {"divide", std::string(kind == Reduction::sum ? kDivide : "")},
-                   {"result", converted(dtype, node.dtype(), "total")}}));
+  const Entry entry =
+      unit.add("pool",
+               text("{0}, steps[2], channels, taps, {1}, lowest[{2}], highest[{2}]",
+                    Space::fields(axes + 1, 2), window_fields(axes), axes),
+               fill(kPoolText,
+                    {{"T", type_name(dtype)},
+                     {"Y", type_name(node.dtype())},
+                     {"start", std::string(kWindowStart)},
+                     {"tap", std::string(kWindowTap)},
+                     {"identity", number(dtype, identity(kind))},
+                     {"load", converted(from, dtype, text("PLACE({}, 0)[a_at]", type_name(from)))},
+                     {"combined", computed(combiner(kind), dtype, "total", "x")},
+                     {"divide", std::string(kind == Reduction::sum ? kDivide : "")},
+                     {"result", converted(dtype, node.dtype(), "total")}}));
 
   return [node, &op, axes, entry](ScriptWriter& writer) {
     Binder& binder = writer.binder;

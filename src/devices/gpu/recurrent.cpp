@@ -8,7 +8,8 @@
 namespace pippin::gpu {
 namespace {
 
-constexpr std::string_view kFields = "x, matrices, terms, y, reset, count, units, part, step";
+constexpr std::string_view kRecurrentFields =
+    "x, matrices, terms, y, reset, count, units, part, step";
 
 constexpr std::string_view kStart = R"(
   typedef i64 Index;
@@ -127,9 +128,9 @@ Bind lower_recurrent(const Fusion& fusion, Unit& unit) {
   const Value node = fusion.alone;
   std::vector<Entry> entries;
   if (node.as<Recurrent>()->cell == Cell::gru) {
-    entries.push_back(unit.add("reset", std::string(kFields), StepText(node).reset()));
+    entries.push_back(unit.add("reset", std::string(kRecurrentFields), StepText(node).reset()));
   }
-  entries.push_back(unit.add("recurrent", std::string(kFields), StepText(node).next()));
+  entries.push_back(unit.add("recurrent", std::string(kRecurrentFields), StepText(node).next()));
 
   return [=](ScriptWriter& writer) {
     Binder& binder = writer.binder;

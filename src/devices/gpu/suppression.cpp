@@ -7,7 +7,7 @@ namespace {
 
 // A group for each image. Each turn strikes out what the last box overlaps, and finds the best that
 // is left. A box has a key that orders it by score and then by position, or 0 once it is out.
-constexpr std::string_view kText = R"(
+constexpr std::string_view kSuppressionText = R"(
   typedef i64 Index;
   SHARED u64 exchange[256];
   const int lanes = 256, lane = THREAD;
@@ -43,8 +43,9 @@ constexpr std::string_view kText = R"(
 }  // namespace
 
 Bind lower_suppress(const Fusion& fusion, Unit& unit) {
-  const Entry entry = unit.add(
-      "suppress", "corners, scores, classes, threshold, y, keys, boxes, count", std::string(kText));
+  const Entry entry =
+      unit.add("suppress", "corners, scores, classes, threshold, y, keys, boxes, count",
+               std::string(kSuppressionText));
   return [node = fusion.alone, entry](ScriptWriter& writer) {
     Binder& binder = writer.binder;
     Words words;

@@ -207,7 +207,7 @@ Value import_dequantize(OpReader& op) {
   return steps * along_axis(op, op.input("scale"), x);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kCompressionRules[] = {
     {"constexpr_affine_dequantize", import_affine_dequantize},
     {"constexpr_blockwise_shift_scale", import_blockwise_shift_scale},
     {"constexpr_cast", [](OpReader& op) { return widen(parameter(op, "source_val")); }},
@@ -221,6 +221,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> compression_rules() { return kRules; }
+std::span<const Rule> compression_rules() { return kCompressionRules; }
 
 }  // namespace pippin::importer::coreml

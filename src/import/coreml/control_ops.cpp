@@ -115,7 +115,7 @@ Results import_while_loop(OpReader& op) {
                         loop(initial, std::move(condition), close(blocks[1], states)));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kControlRules[] = {
     {"cond", import_cond},
     {"read_state", import_read_state},
     {"while_loop", import_while_loop},
@@ -124,6 +124,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> control_rules() { return kRules; }
+std::span<const Rule> control_rules() { return kControlRules; }
 
 }  // namespace pippin::importer::coreml

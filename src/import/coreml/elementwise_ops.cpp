@@ -113,7 +113,7 @@ Value square(Value x) { return x * x; }
 Value exp2(Value x) { return apply(Fn::pow, scalar_like(x, 2), x); }
 Value relu6(Value x) { return clamp(x, 0, 6); }
 
-constexpr Rule kRules[] = {
+constexpr Rule kElementwiseRules[] = {
     {"abs", unary<Fn::abs>},
     {"acos", unary<Fn::acos>},
     {"add", binary<Fn::add>},
@@ -180,6 +180,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> elementwise_rules() { return kRules; }
+std::span<const Rule> elementwise_rules() { return kElementwiseRules; }
 
 }  // namespace pippin::importer::coreml

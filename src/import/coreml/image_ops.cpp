@@ -300,7 +300,7 @@ Value import_affine(OpReader& op) {
   return warp(op, x, transformed(1), transformed(0));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kImageRules[] = {
     {"affine", import_affine},
     {"crop", import_crop},
     {"crop_resize", import_crop_resize},
@@ -314,6 +314,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> image_rules() { return kRules; }
+std::span<const Rule> image_rules() { return kImageRules; }
 
 }  // namespace pippin::importer::coreml

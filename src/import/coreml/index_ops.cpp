@@ -153,7 +153,7 @@ Results import_non_maximum_suppression(OpReader& op) {
   return outputs;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kIndexRules[] = {
     {"argsort", import_argsort},
     {"cumsum", import_cumsum},
     {"gather", import_gather},
@@ -171,6 +171,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> index_rules() { return kRules; }
+std::span<const Rule> index_rules() { return kIndexRules; }
 
 }  // namespace pippin::importer::coreml

@@ -205,7 +205,7 @@ Value reduction(OpReader& op) {
                  op.flag("keep_dims") ? KeepDims::yes : KeepDims::no);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kLayerRules[] = {
     {"avg_pool", import_avg_pool},
     {"batch_norm", import_batch_norm},
     {"conv", import_conv},
@@ -236,6 +236,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> layer_rules() { return kRules; }
+std::span<const Rule> layer_rules() { return kLayerRules; }
 
 }  // namespace pippin::importer::coreml

@@ -61,7 +61,7 @@ Value import_list_length(OpReader& op) {
   return dim_value(op.graph(), op.stored("ls").dim(0), DType::i32);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kListRules[] = {
     {"list_gather", [](OpReader& op) { return gather(op.input("ls"), op.input("indices"), 0); }},
     {"list_length", import_list_length},
     {"list_read",
@@ -73,6 +73,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> list_rules() { return kRules; }
+std::span<const Rule> list_rules() { return kListRules; }
 
 }  // namespace pippin::importer::coreml

@@ -115,7 +115,7 @@ Value import_reshape_like(OpReader& op) {
   return reshape(op.input("x"), shape);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kPatternRules[] = {
     {"band_part", import_band_part},
     {"batch_to_space", import_batch_to_space},
     {"one_hot", import_one_hot},
@@ -127,6 +127,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> pattern_rules() { return kRules; }
+std::span<const Rule> pattern_rules() { return kPatternRules; }
 
 }  // namespace pippin::importer::coreml

@@ -49,7 +49,7 @@ Value import_random_uniform(OpReader& op) {
   return minimum(x, scalar_like(x, just_below(high, dtype)));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kRandomRules[] = {
     {"random_bernoulli", import_random_bernoulli},
     {"random_categorical", import_random_categorical},
     {"random_normal", import_random_normal},
@@ -58,6 +58,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> random_rules() { return kRules; }
+std::span<const Rule> random_rules() { return kRandomRules; }
 
 }  // namespace pippin::importer::coreml

@@ -106,7 +106,7 @@ Results import_lstm(OpReader& op) {
   return results;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kRecurrentRules[] = {
     {"gru", import_gru},
     {"lstm", import_lstm},
     {"rnn", import_rnn},
@@ -114,6 +114,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> recurrent_rules() { return kRules; }
+std::span<const Rule> recurrent_rules() { return kRecurrentRules; }
 
 }  // namespace pippin::importer::coreml

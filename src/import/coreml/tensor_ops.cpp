@@ -177,7 +177,7 @@ Value import_pixel_unshuffle(OpReader& op) {
   return space_to_depth(op.input("x"), op.integer("downscale_factor"), BlockOrder::depth_first);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kTensorRules[] = {
     {"_const_symbolic", [](OpReader& op) { return op.attribute("val"); }},
     {"concat", import_concat},
     {"const", [](OpReader& op) { return op.attribute("val"); }},
@@ -207,6 +207,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> tensor_rules() { return kRules; }
+std::span<const Rule> tensor_rules() { return kTensorRules; }
 
 }  // namespace pippin::importer::coreml

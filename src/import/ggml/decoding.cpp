@@ -108,10 +108,11 @@ CompressedWeights::CompressedWeights(const ElementType& type, const TensorView& 
   // A centred code is a signed one with its top bit flipped.
   const bool is_signed = reading == centred || reading == twos_complement;
   const uint32_t flip = reading == centred ? 1U << (bits_ - 1) : 0;
-  const Tensor codes(is_signed ? DType::i8 : DType::u8, {element_count(shape_) * bits_ / 8});
-  const Tensor scales(DType::f32, {element_count(row_shape), row_blocks * layout.groups()});
+  const pippin::Tensor codes(is_signed ? DType::i8 : DType::u8,
+                             {element_count(shape_) * bits_ / 8});
+  const pippin::Tensor scales(DType::f32, {element_count(row_shape), row_blocks * layout.groups()});
   const bool has_offsets = !layout.minimum.empty();
-  const Tensor offsets(DType::f32, has_offsets ? scales.shape() : Extents{0});
+  const pippin::Tensor offsets(DType::f32, has_offsets ? scales.shape() : Extents{0});
 
   BitWriter stream(codes.data<uint8_t>(), bits_);
   auto* next_scale = scales.data<float>();

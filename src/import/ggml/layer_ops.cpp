@@ -24,7 +24,7 @@ Value norm(const OpReader& op) { return layer_norm(op.input(0), {3}, op.real(0))
 Value root_mean_square_norm(const OpReader& op) { return rms_norm(op.input(0), {3}, op.real(0)); }
 
 /// The `index`th list of `rank` parameters from `first` on, with the outermost axis first.
-Extents listed(const OpReader& op, size_t first, size_t rank, size_t index) {
+Extents read_extents(const OpReader& op, size_t first, size_t rank, size_t index) {
   Extents values;
   for (size_t axis = rank; axis-- > 0;) values.push_back(op.integer(first + index * rank + axis));
   return values;
@@ -39,8 +39,8 @@ Dim padding_after(const Dim& length, const Dim& extent, const Dim& padding) {
 /// The parameters are lists of the strides, the padding and the dilations.
 Value convolved(const OpReader& op, Value x, Value weights) {
   const size_t rank = x.rank() - 2;
-  const Shape padding = shape_of(listed(op, 0, rank, 1));
-  Sliding sliding{listed(op, 0, rank, 0), listed(op, 0, rank, 2), padding};
+  const Shape padding = shape_of(read_extents(op, 0, rank, 1));
+  Sliding sliding{read_extents(op, 0, rank, 0), read_extents(op, 0, rank, 2), padding};
   for (size_t axis = 0; axis < rank; ++axis) {
     const Dim extent = sliding.extent(axis, weights.shape()[axis + 2]);
     sliding.after.push_back(padding_after(x.shape()[axis + 2], extent, padding[axis]));
@@ -67,9 +67,10 @@ Value pooled(const OpReader& op, Value x, Pool::Kind average) {
   const bool is_max = op.integer(0) == 0;
   check(is_max || op.integer(0) == 1, "no pooling of kind {}", op.integer(0));
   const size_t rank = x.rank() - 2;
-  const Shape padding = shape_of(listed(op, 1, rank, 2));
-  const Sliding sliding{listed(op, 1, rank, 1), Extents::filled(rank, 1), padding, padding};
-  const Value y = pool(x, {is_max ? Pool::Kind::max : average, listed(op, 1, rank, 0), sliding});
+  const Shape padding = shape_of(read_extents(op, 1, rank, 2));
+  const Sliding sliding{read_extents(op, 1, rank, 1), Extents::filled(rank, 1), padding, padding};
+  const Value y =
+      pool(x, {is_max ? Pool::Kind::max : average, read_extents(op, 1, rank, 0), sliding});
   // A window of nothing but padding gives the lowest finite number.
   return is_max ? maximum(y, scalar_like(y, -FLT_MAX)) : y;
 }

@@ -38,7 +38,7 @@ Value f16_bits(Value x) { return as_integer(reinterpret(cast(x, DType::f16), DTy
 Value shifted_right(Value x, int count) { return apply(Fn::shift_right, x, scalar_like(x, count)); }
 
 Value look_up(const Field& field, Value bits) {
-  const Tensor levels = tensor_of(DType::f32, {std::ssize(field.levels)}, field.levels);
+  const pippin::Tensor levels = tensor_of(DType::f32, {std::ssize(field.levels)}, field.levels);
   return gather(bits.graph().constant(levels), bits, 0);
 }
 

@@ -134,12 +134,12 @@ Results import_attention(OpReader& op) {
   return results;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kAttentionRules[] = {
     {"Attention", import_attention},
 };
 
 }  // namespace
 
-std::span<const Rule> attention_rules() { return kRules; }
+std::span<const Rule> attention_rules() { return kAttentionRules; }
 
 }  // namespace pippin::importer::onnx

@@ -186,7 +186,7 @@ Results import_scan(OpReader& op) {
   }));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kControlRules[] = {
     {"If", import_if},
     {"Loop", import_loop},
     {"Scan", import_scan},
@@ -194,6 +194,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> control_rules() { return kRules; }
+std::span<const Rule> control_rules() { return kControlRules; }
 
 }  // namespace pippin::importer::onnx

@@ -200,7 +200,7 @@ Value import_deform_conv(OpReader& op) {
   return op.has_input(3) ? y + per_channel(op.input(3), y) : y;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kDetectionRules[] = {
     {"DeformConv", import_deform_conv},
     {"MaxRoiPool", import_max_roi_pool},
     {"NonMaxSuppression", import_non_max_suppression},
@@ -209,6 +209,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> detection_rules() { return kRules; }
+std::span<const Rule> detection_rules() { return kDetectionRules; }
 
 }  // namespace pippin::importer::onnx

@@ -165,7 +165,7 @@ Value gated(OpReader& op) {
   return gate * op.input(1);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kElementwiseRules[] = {
     {"Abs", unary<Fn::abs>},
     {"Acos", unary<Fn::acos>},
     {"Acosh", unary<Fn::acosh>},
@@ -243,6 +243,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> elementwise_rules() { return kRules; }
+std::span<const Rule> elementwise_rules() { return kElementwiseRules; }
 
 }  // namespace pippin::importer::onnx

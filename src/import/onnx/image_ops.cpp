@@ -236,7 +236,7 @@ Value import_affine_grid(OpReader& op) {
   return affine_grid(op.input(0), op.translation().sizes(op.input(1)), read_alignment(op));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kImageRules[] = {
     {"AffineGrid", import_affine_grid},
     {"GridSample", import_grid_sample},
     {"Resize", import_resize},
@@ -245,6 +245,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> image_rules() { return kRules; }
+std::span<const Rule> image_rules() { return kImageRules; }
 
 }  // namespace pippin::importer::onnx

@@ -141,7 +141,7 @@ Value import_reverse_sequence(OpReader& op) {
                            op.integer("time_axis", 0));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kIndexRules[] = {
     {"ArgMax", find_extreme<argmax>},
     {"ArgMin", find_extreme<argmin>},
     {"Compress", import_compress},
@@ -160,6 +160,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> index_rules() { return kRules; }
+std::span<const Rule> index_rules() { return kIndexRules; }
 
 }  // namespace pippin::importer::onnx

@@ -110,7 +110,7 @@ Results import_unique(OpReader& op) {
   return {gather(x, firsts, axis), firsts, inverse, counts};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kIterativeRules[] = {
     {"CumProd", import_cum_prod},
     {"Det", import_det},
     {"LogCumSumExp", import_log_cum_sum_exp},
@@ -119,6 +119,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> iterative_rules() { return kRules; }
+std::span<const Rule> iterative_rules() { return kIterativeRules; }
 
 }  // namespace pippin::importer::onnx

@@ -241,7 +241,7 @@ Value import_tf_idf_vectorizer(OpReader& op) {
   return input.rank() == 1 ? squeeze(counts, {0}) : counts;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kLanguageRules[] = {
     {"CausalConvWithState", import_causal_conv_with_state},
     {"GroupedMatMul", import_grouped_mat_mul},
     {"LinearAttention", import_linear_attention},
@@ -252,6 +252,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> language_rules() { return kRules; }
+std::span<const Rule> language_rules() { return kLanguageRules; }
 
 }  // namespace pippin::importer::onnx

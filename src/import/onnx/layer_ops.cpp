@@ -176,7 +176,7 @@ Value import_lrn(OpReader& op) {
 
 Value import_einsum(OpReader& op) { return einsum(op.attribute("equation").string(), op.inputs()); }
 
-constexpr Rule kRules[] = {
+constexpr Rule kLayerRules[] = {
     {"BatchNormalization", import_batch_normalization},
     {"Einsum", import_einsum},
     {"Gemm", import_gemm},
@@ -208,6 +208,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> layer_rules() { return kRules; }
+std::span<const Rule> layer_rules() { return kLayerRules; }
 
 }  // namespace pippin::importer::onnx

@@ -41,7 +41,7 @@ Results import_softmax_cross_entropy_loss(OpReader& op) {
   return {negative_log_likelihood(op, log_chances), log_chances};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kLossRules[] = {
     {"NegativeLogLikelihoodLoss",
      [](OpReader& op) { return negative_log_likelihood(op, op.input(0)); }},
     {"SoftmaxCrossEntropyLoss", import_softmax_cross_entropy_loss},
@@ -49,6 +49,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> loss_rules() { return kRules; }
+std::span<const Rule> loss_rules() { return kLossRules; }
 
 }  // namespace pippin::importer::onnx

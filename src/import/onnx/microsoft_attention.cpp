@@ -68,7 +68,7 @@ Value attend(OpReader& op, Value q, Value k, Value v, const Dim& past, size_t ma
 }
 
 /// It has its own projection, and a past that stacks the keys and the values.
-Results import_attention(OpReader& op) {
+Results import_packed_attention(OpReader& op) {
   enum : uint8_t { kInput, kWeights, kBias, kMask, kPast, kAdded };
   expect_default(op, "do_rotary");
   expect_default(op, "past_present_share_buffer");
@@ -151,7 +151,7 @@ Value positions_from(Value first, const Dim& length) {
   return reshape(cast(first, DType::i64), {1, 1}) + iota(first.graph(), length);
 }
 
-Value import_rotary_embedding(OpReader& op) {
+Value import_microsoft_rotary(OpReader& op) {
   op.ignore({"scale", "is_packed_batching"});  // Neither changes ONNX Runtime's result.
   const Value x = input_of_rank(op, 0, {3, 4});
   const Value given = input_of_rank(op, 1, {0, 1, 2});
@@ -301,15 +301,15 @@ class GroupQuery {
   Value positions_;  // [batch, length]
 };
 
-constexpr Rule kRules[] = {
-    {"com.microsoft.Attention", import_attention},
+constexpr Rule kMicrosoftAttentionRules[] = {
+    {"com.microsoft.Attention", import_packed_attention},
     {"com.microsoft.GroupQueryAttention", [](OpReader& op) { return GroupQuery(op).results(); }},
     {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
-    {"com.microsoft.RotaryEmbedding", import_rotary_embedding},
+    {"com.microsoft.RotaryEmbedding", import_microsoft_rotary},
 };
 
 }  // namespace
 
-std::span<const Rule> microsoft_attention_rules() { return kRules; }
+std::span<const Rule> microsoft_attention_rules() { return kMicrosoftAttentionRules; }
 
 }  // namespace pippin::importer::onnx

@@ -98,7 +98,7 @@ Results import_embed_layer_norm(OpReader& op) {
           reduce(Reduction::sum, cast(is_above(mask, 0), DType::i32), {1}, KeepDims::no), sum};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMicrosoftLayerRules[] = {
     {"SimplifiedLayerNormalization",
      import_simplified_layer_norm},  // It is written with no domain.
     {"com.microsoft.BiasGelu", after_bias<Fn::gelu>},
@@ -113,6 +113,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> microsoft_layer_rules() { return kRules; }
+std::span<const Rule> microsoft_layer_rules() { return kMicrosoftLayerRules; }
 
 }  // namespace pippin::importer::onnx

@@ -118,13 +118,13 @@ Results import_gather_block_quantized(OpReader& op) {
            op.source(2).declared}};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMicrosoftLowBitRules[] = {
     {"com.microsoft.GatherBlockQuantized", import_gather_block_quantized},
     {"com.microsoft.MatMulNBits", import_matmul_nbits},
 };
 
 }  // namespace
 
-std::span<const Rule> microsoft_low_bit_rules() { return kRules; }
+std::span<const Rule> microsoft_low_bit_rules() { return kMicrosoftLowBitRules; }
 
 }  // namespace pippin::importer::onnx

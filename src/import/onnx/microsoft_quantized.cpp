@@ -25,12 +25,12 @@ Value coded(OpReader& op, Value y, size_t scale) {
 }
 
 template <Value (*function)(OpReader&, Value)>
-Value unary(OpReader& op) {
+Value qlinear_unary(OpReader& op) {
   return coded(op, function(op, real(op, 0)), 3);
 }
 
 template <Fn fn>
-Value binary(OpReader& op) {
+Value qlinear_binary(OpReader& op) {
   const Value a = real(op, 0);
   return coded(op, apply(fn, a, real(op, 3)), 6);
 }
@@ -73,7 +73,7 @@ Value import_where(OpReader& op) {
 }
 
 /// C is in the units of the product's sums, and the result is f32 unless it has a scale.
-Value import_gemm(OpReader& op) {
+Value import_qgemm(OpReader& op) {
   enum : uint8_t { kA, kAScale, kAZero, kB, kBScale, kBZero, kC, kYScale };
   const auto operand = [&](size_t at, std::string_view transposed) {
     const bool is_transposed = op.flag(transposed);
@@ -90,21 +90,21 @@ Value import_gemm(OpReader& op) {
   return op.has_input(kYScale) ? coded(op, y, kYScale) : y;
 }
 
-constexpr Rule kRules[] = {
-    {"com.microsoft.QGemm", import_gemm},
-    {"com.microsoft.QLinearAdd", binary<Fn::add>},
-    {"com.microsoft.QLinearAveragePool", unary<in_either_layout<average_pool>>},
+constexpr Rule kMicrosoftQuantizedRules[] = {
+    {"com.microsoft.QGemm", import_qgemm},
+    {"com.microsoft.QLinearAdd", qlinear_binary<Fn::add>},
+    {"com.microsoft.QLinearAveragePool", qlinear_unary<in_either_layout<average_pool>>},
     {"com.microsoft.QLinearConcat", import_concat},
-    {"com.microsoft.QLinearGlobalAveragePool", unary<in_either_layout<global_average>>},
-    {"com.microsoft.QLinearLeakyRelu", unary<leaky>},
-    {"com.microsoft.QLinearMul", binary<Fn::mul>},
-    {"com.microsoft.QLinearSigmoid", unary<logistic>},
-    {"com.microsoft.QLinearSoftmax", unary<softmax_of_opset>},
+    {"com.microsoft.QLinearGlobalAveragePool", qlinear_unary<in_either_layout<global_average>>},
+    {"com.microsoft.QLinearLeakyRelu", qlinear_unary<leaky>},
+    {"com.microsoft.QLinearMul", qlinear_binary<Fn::mul>},
+    {"com.microsoft.QLinearSigmoid", qlinear_unary<logistic>},
+    {"com.microsoft.QLinearSoftmax", qlinear_unary<softmax_of_opset>},
     {"com.microsoft.QLinearWhere", import_where},
 };
 
 }  // namespace
 
-std::span<const Rule> microsoft_quantized_rules() { return kRules; }
+std::span<const Rule> microsoft_quantized_rules() { return kMicrosoftQuantizedRules; }
 
 }  // namespace pippin::importer::onnx

@@ -184,7 +184,7 @@ Results import_dequantize_packed(OpReader& op) {
   return {{cast(reshape(y, shape_of(shape)), widened(dtype)), dtype}};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kPackingRules[] = {
     {"BitCast", import_bit_cast},
     {"DequantizePacked", import_dequantize_packed},
     {"Pack", import_pack},
@@ -193,6 +193,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> packing_rules() { return kRules; }
+std::span<const Rule> packing_rules() { return kPackingRules; }
 
 }  // namespace pippin::importer::onnx

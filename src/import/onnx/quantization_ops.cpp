@@ -192,7 +192,7 @@ Value import_qlinear_conv(OpReader& op) {
   return requantized(op, sums, one_number(op.input(1)) * w_scale);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kQuantizationRules[] = {
     {"ConvInteger", [](OpReader& op) { return conv_of_codes(op, 1, 2, 3, DType::i32); }},
     {"DequantizeLinear", import_dequantize_linear},
     {"DynamicQuantizeLinear", import_dynamic_quantize_linear},
@@ -215,6 +215,6 @@ Value dequantize_linear(Value codes, Value scale, Value zero_point, int64_t axis
   return from_codes({codes, axis}, codes, widen(scale), zero_point, DType::f32);
 }
 
-std::span<const Rule> quantization_rules() { return kRules; }
+std::span<const Rule> quantization_rules() { return kQuantizationRules; }
 
 }  // namespace pippin::importer::onnx

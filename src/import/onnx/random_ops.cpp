@@ -82,7 +82,7 @@ Results import_dropout(OpReader& op) {
   return {x * cast(is_kept, x.dtype()) / (-ratio + 1), is_kept};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kRandomRules[] = {
     {"Bernoulli", import_bernoulli},
     {"Dropout", import_dropout},
     {"Multinomial", import_multinomial},
@@ -94,6 +94,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> random_rules() { return kRules; }
+std::span<const Rule> random_rules() { return kRandomRules; }
 
 }  // namespace pippin::importer::onnx

@@ -118,7 +118,7 @@ Results import_lstm(OpReader& op) {
   return import_layer(op, {.cell = Cell::lstm, .places = {0, 2, 1, 3}});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kRecurrentRules[] = {
     {"GRU", import_gru},
     {"LSTM", import_lstm},
     {"RNN", [](OpReader& op) { return import_layer(op, {}); }},
@@ -126,6 +126,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> recurrent_rules() { return kRules; }
+std::span<const Rule> recurrent_rules() { return kRecurrentRules; }
 
 }  // namespace pippin::importer::onnx

@@ -310,7 +310,7 @@ Value import_optional_has_element(OpReader& op) {
                          : scalar(op.graph(), DType::boolean, 0);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kSequenceRules[] = {
     {"ConcatFromSequence", import_concat_from_sequence},
     {"Identity", [](OpReader& op) { return op.give({op.object(0)}); }},
     {"Optional", import_optional},
@@ -338,6 +338,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> sequence_rules() { return kRules; }
+std::span<const Rule> sequence_rules() { return kSequenceRules; }
 
 }  // namespace pippin::importer::onnx

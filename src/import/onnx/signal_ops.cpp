@@ -134,7 +134,7 @@ Results import_mel_weight_matrix(OpReader& op) {
   return as_output_type(op, select(apply(Fn::equal, bins, peak), scalar_like(bins, 1), sides));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kSignalRules[] = {
     {"BlackmanWindow", [](OpReader& op) { return cosine_window(op, {0.42, -0.5, 0.08}); }},
     {"DFT", import_dft},
     {"HammingWindow", import_hamming_window},
@@ -145,6 +145,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> signal_rules() { return kRules; }
+std::span<const Rule> signal_rules() { return kSignalRules; }
 
 }  // namespace pippin::importer::onnx

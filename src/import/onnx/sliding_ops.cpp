@@ -148,7 +148,7 @@ Value import_col2im(OpReader& op) {
   return y;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kSlidingRules[] = {
     {"AveragePool", [](OpReader& op) { return average_pool(op, op.input(0)); }},
     {"Col2Im", import_col2im},
     {"Conv", import_conv},
@@ -178,6 +178,6 @@ Value average_pool(OpReader& op, Value x) {
   return pool(x, pooling);
 }
 
-std::span<const Rule> sliding_rules() { return kRules; }
+std::span<const Rule> sliding_rules() { return kSlidingRules; }
 
 }  // namespace pippin::importer::onnx

@@ -200,7 +200,7 @@ Value move_blocks(OpReader& op) {
   return function(op.input(0), op.attribute("blocksize").integer(), order);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kTensorRules[] = {
     {"CenterCropPad", import_center_crop_pad},
     {"Concat", [](OpReader& op) { return concat(op.inputs(), op.attribute("axis").integer()); }},
     {"Constant", import_constant},
@@ -226,6 +226,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> tensor_rules() { return kRules; }
+std::span<const Rule> tensor_rules() { return kTensorRules; }
 
 }  // namespace pippin::importer::onnx
