@@ -269,7 +269,9 @@ class ViewHoister {
 Graph prepare_fusion(const Graph& source) {
   const std::vector<std::vector<Value>> uses = uses_of(source);
   Graph graph = rebuild(source, [&](Value node, Graph& into, std::vector<Value> operands) {
-    return reduce_along_rows(into.add(node->op, std::move(operands)), sums_own_product(node, uses));
+    return rewritten(node, into, std::move(operands), [&](Value value) {
+      return reduce_along_rows(value, sums_own_product(node, uses));
+    });
   });
   graph = rewrite(graph, delay_squeeze);
   graph = rebuild(graph, GateSplitter(graph));

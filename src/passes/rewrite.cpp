@@ -73,15 +73,19 @@ Value copy_node(Value source, Graph& graph, std::vector<Value> operands) {
 
 Builder applying(const Rule& rule) {
   return [&rule](Value source, Graph& graph, std::vector<Value> operands) {
-    const Value value = graph.add(source->op, std::move(operands));
-    const Value replacement = rule(value);
-    if (!replacement || replacement == value) return carry_probes(source, value);
-    inherit_origins(value, replacement);
-    return carry_probes(source, replacement);
+    return rewritten(source, graph, std::move(operands), rule);
   };
 }
 
 }  // namespace
+
+Value rewritten(Value source, Graph& graph, std::vector<Value> operands, const Rule& rule) {
+  const Value value = graph.add(source->op, std::move(operands));
+  const Value replacement = rule(value);
+  if (!replacement || replacement == value) return carry_probes(source, value);
+  inherit_origins(value, replacement);
+  return carry_probes(source, replacement);
+}
 
 Graph rebuild(const Graph& source, const Builder& builder) {
   Graph graph = copy(source, builder);

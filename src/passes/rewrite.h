@@ -22,6 +22,9 @@ using Builder = std::function<Value(Value source, Graph& graph, std::vector<Valu
 /// output needs are dropped.
 Graph rebuild(const Graph& source, const Builder& builder);
 
+/// What `rewrite` does with one node, for a builder whose rule depends on the source.
+Value rewritten(Value source, Graph& graph, std::vector<Value> operands, const Rule& rule);
+
 /// Applies `rule` over and over, until it replaces nothing.
 Graph rewrite_fully(Graph graph, const Rule& rule);
 
