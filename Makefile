@@ -62,7 +62,7 @@ bench: python bench-venv
 	$(WITH_PIPPIN) $(BENCH_VENV)/bin/python -m bench $(ARGS)
 
 # ARGS are for one driver, by default the first. One that fails doesn't stop the rest.
-DRIVER ?= networks $(if $(ARGS),,layers training fine_tuning onnx_nodes coreml_models coreml_tests 'coreml_tests --suite torch' \
+DRIVER ?= networks $(if $(ARGS),,layers training digits fine_tuning onnx_nodes coreml_models coreml_tests 'coreml_tests --suite torch' \
   'networks --device opencl --networks resnet18 minilm' replay plan)
 conformance: python bench-venv $(if $(ARGS),,test-opencl conformance-shipping)
 	status=0; for driver in $(DRIVER); do \

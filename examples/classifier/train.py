@@ -17,7 +17,6 @@ from pippin import Array, losses, nn, optim
 from sklearn.datasets import load_digits
 from tqdm import trange
 
-FOLDER = Path(__file__).parent
 LABELS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 SIDE = 32
 CHANNELS = (1, 16, 32, 32)
@@ -122,13 +121,14 @@ def save_package(params: Nest, running: Nest, path: Path) -> None:
     model.save(str(path))
 
 
-def main() -> None:
+def make_classifier(folder: Path) -> float:
+    """Returns the saved package's accuracy on the held-out pictures."""
     pictures, labels = load_pictures()
     params, running = make_network()
     train(params, running, pictures[:-HELD_OUT], labels[:-HELD_OUT])
-    save_package(params, running, FOLDER / "digits.mlpackage")
+    save_package(params, running, folder / "digits.mlpackage")
 
-    model = pippin.load(FOLDER / "digits.mlpackage")
+    model = pippin.load(folder / "digits.mlpackage")
     (image,), (scores,) = model.inputs, model.outputs
     pixels, labels = (pictures[-HELD_OUT:, 0] * 255).round().astype(np.uint8), labels[-HELD_OUT:]
     shape = [int(size) for size in image.shape]
@@ -138,8 +138,9 @@ def main() -> None:
 
     sevens = pixels[labels == LABELS.index("seven")]
     most_typical = np.square(sevens - sevens.mean(0)).sum((1, 2)).argmin()
-    Image.fromarray(sevens[most_typical]).save(FOLDER / "seven.png")
+    Image.fromarray(sevens[most_typical]).save(folder / "seven.png")
+    return float(correct / HELD_OUT)
 
 
 if __name__ == "__main__":
-    main()
+    make_classifier(Path(__file__).parent)

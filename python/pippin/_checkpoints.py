@@ -7,12 +7,14 @@ import numpy as np
 
 from pippin import _core
 from pippin._core import Error
-from pippin._nests import Nest, leaves_like, named_leaves, nested_like
+from pippin._nests import Nest, leaves_like, named_leaves, named_settings, nested_like
 
 
 def encoded_path(path: str | os.PathLike[str]) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise Error(f"expected a path, but found a value of type {type(path).__name__}")
+    if b"\0" in os.fsencode(path):
+        raise Error(f"a path cannot hold a null character, as {os.fspath(path)!r} does")
     return os.fsencode(path)
 
 
@@ -21,6 +23,9 @@ def save_checkpoint(path: str | os.PathLike[str], nest: Nest) -> None:
 
     Each is called by its keys and places, joined by dots: "layers.0.weight".
     """
+    for name, value in named_settings(nest).items():
+        if value is not None:
+            raise Error(f'a checkpoint holds only arrays and numbers, but "{name}" is {value!r}')
     _core.save_checkpoint(encoded_path(path), named_leaves(nest))
 
 

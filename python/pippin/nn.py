@@ -224,7 +224,7 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
     seed: Seed = None,
 ) -> Array:
-    """A bool mask is true where a key is attended to. A query that has no such key gives NaN."""
+    """A bool mask is true where a key is attended to. A query that has no such key gives 0."""
     operands = lift(query), lift(key), lift(value), lift_optional(attn_mask)
     options = (
         bool(is_causal),

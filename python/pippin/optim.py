@@ -40,6 +40,10 @@ def _leaves(nest: Nest) -> list[Array]:
     return [wrap(lift(leaf)) for leaf in _core.flatten(nest)[0]]
 
 
+def _summing_type(x: Array) -> Any:
+    return float64 if x.dtype == float64 else float32
+
+
 @functools.lru_cache(32)
 def _compiled(optimizer: "Optimizer", method: str) -> Function:
     return Function(getattr(optimizer, method), _DEFAULTS)
@@ -64,14 +68,14 @@ class Optimizer(abc.ABC):
                     bounds = "from 0 to below 1" if is_share else "a number that is not negative"
                     name = type(self).__name__
                     raise Error(f"{name}: expected {field.name} to be {bounds}, not {value!r}")
+            if field.name != "betas" and not isinstance(value, bool):
+                object.__setattr__(self, field.name, float(value))  # An array has no hash.
 
     def init(self, params: Nest) -> dict[str, Any]:
         """The state before the first step: a count of steps, and nests of zeros like `params`."""
         if not _core.is_tracing():
             return dict(_compiled(self, "init")(params))
-        empty = [
-            zeros_like(p, dtype=float64 if p.dtype == float64 else float32) for p in _leaves(params)
-        ]
+        empty = [zeros_like(p, dtype=_summing_type(p)) for p in _leaves(params)]
         buffers = {name: nested_like(params, empty) for name in self._buffers() if name}
         return {"step": zeros((), dtype=int64), **buffers}
 
@@ -184,19 +188,24 @@ def clip_grad_norm(grads: Nest, max_norm: float) -> tuple[Nest, Array]:
     return nested_like(grads, [wrap(gradient) for gradient in clipped]), wrap(norm)
 
 
-@array_function
 def clip_grad_value(grads: Nest, clip_value: float) -> Nest:
     """The gradients, with each element held between `-clip_value` and `clip_value`."""
     if not clip_value >= 0:
         raise Error(f"clip_grad_value: clip_value is {clip_value}, which is not zero or more")
-    return nested_like(grads, [clip(g, -clip_value, clip_value) for g in _leaves(grads)])
+    return _clipped(grads, clip_value if isinstance(clip_value, Array) else float(clip_value))
+
+
+@array_function
+def _clipped(grads: Nest, bound: ArrayLike) -> Nest:
+    limit = wrap(lift(bound))
+    return nested_like(grads, [clip(g, -limit, limit) for g in _leaves(grads)])
 
 
 @array_function
 def accumulate(total: Nest | None, grads: Nest, scale: float = 1) -> Nest:
-    """`total + scale * grads`, leaf by leaf. A total of `None` is zero."""
+    """`total + scale * grads`, leaf by leaf. A total of `None` is zero, in f32 or wider."""
     if total is None:
-        return nested_like(grads, [g * scale for g in _leaves(grads)])
+        return nested_like(grads, [g.astype(_summing_type(g)) * scale for g in _leaves(grads)])
     terms = _leaves(leaves_like(total, grads, "accumulate: the total and the gradients"))
     sums = []
     for so_far, term in zip(_leaves(total), terms, strict=True):

@@ -1,6 +1,7 @@
 // Reductions and products of traced arrays.
 
 #include "api/promotion.h"
+#include "import/layers.h"
 #include "ops/einsum.h"
 #include "ops/ops.h"
 #include "ops/ordering.h"
@@ -140,7 +141,8 @@ Array var(const Array& x, const AxisSet& axes, bool keep_dims, const Array& corr
 
 Array stddev(const Array& x, const AxisSet& axes, bool keep_dims, const Array& correction) {
   return record("std", {x}, [&] {
-    return rounded(sqrt(variance(x, axes, keep_dims, correction)), floating(promoted({x})));
+    const Value squared = importer::flat_at_zero(variance(x, axes, keep_dims, correction));
+    return rounded(sqrt(squared), floating(promoted({x})));
   });
 }
 

@@ -78,6 +78,13 @@ Array smoothed(const Array& target, const Array& smoothing, const Array& classes
   return check_smoothing(smoothing) ? target * (1 - smoothing) + smoothing / classes : target;
 }
 
+/// The share of the positive class. Outside 0 to 1, it is refused as a label of two classes.
+Array binary_target(const Array& target, const Array& smoothing) {
+  const Array label = astype(where(target < 0, floor(target), ceil(target)), DType::i32);
+  const Array checked = exact(flat_index({value_of(label)}, {2}, Negative::refused), DType::i64);
+  return smoothed(where(checked < 2, target, 0), smoothing, 2);
+}
+
 Array log_softmax(const Array& x) {
   const Array shifted = x - stop_gradient(max(x, -1, true));
   return shifted - log(sum(exp(shifted), -1, true));
@@ -206,7 +213,7 @@ Array binary_cross_entropy(const Array& input, const Array& target, const Option
                            const Array& label_smoothing) {
   return by_element(
       "binary_cross_entropy", input, target, options, [&](const Array& x, const Array& y) {
-        const Array share = smoothed(y, label_smoothing, 2);
+        const Array share = binary_target(y, label_smoothing);
         return (share - 1) * log(1 - x + kLeastProbability) - share * log(x + kLeastProbability);
       });
 }
@@ -215,7 +222,7 @@ Array binary_cross_entropy_with_logits(const Array& input, const Array& target,
                                        const Options& options, const Array& label_smoothing) {
   return by_element("binary_cross_entropy_with_logits", input, target, options,
                     [&](const Array& x, const Array& y) {
-                      const Array share = smoothed(y, label_smoothing, 2);
+                      const Array share = binary_target(y, label_smoothing);
                       return share * logaddexp(-x, 0) + (1 - share) * logaddexp(x, 0);
                     });
 }

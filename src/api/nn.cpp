@@ -96,6 +96,16 @@ Value score_bias(Value q, Value k, const AttentionOptions& options) {
   return select(apply(Fn::equal, causal, scalar_like(q, 0)), bias, causal);
 }
 
+/// The softmax of each row. One that `bias` hides whole is zeros, and so is its gradient.
+Value shares_of(Value scores, Value bias) {
+  if (!bias) return pippin::softmax(scores, -1);
+  const Value biased = scores + bias;
+  const Value zero = scalar_like(scores, 0);
+  const Value peak = reduce(Reduction::max, biased, {-1}, KeepDims::yes);
+  const Value is_hidden = apply(Fn::equal, peak, scalar_like(scores, -HUGE_VAL));
+  return select(is_hidden, zero, pippin::softmax(select(is_hidden, zero, biased), -1));
+}
+
 }  // namespace
 
 Array relu(const Array& x) {
@@ -187,11 +197,12 @@ Array scaled_dot_product_attention(const Array& query, const Array& key, const A
     const Value k = shared(key);
     const Value v = shared(value);
     const Value added = score_bias(q, k, options);
-    if (!options.dropout || !drops(*options.dropout))
-      return rounded(attention(q, k, v, added, scale), dtype);
-    const Value scores = matmul(q, transpose(k)) * scale;
-    const Value shares = pippin::softmax(added ? scores + added : scores, -1);
-    return rounded(matmul(dropped(shares, *options.dropout), v), dtype);
+    if (options.dropout && drops(*options.dropout)) {
+      const Value shares = shares_of(matmul(q, transpose(k)) * scale, added);
+      return rounded(matmul(dropped(shares, *options.dropout), v), dtype);
+    }
+    if (!options.mask) return rounded(attention(q, k, v, added, scale), dtype);
+    return rounded(q.graph().add(Attention{scale, /*clears_nans=*/true}, {q, k, v, added}), dtype);
   });
 }
 

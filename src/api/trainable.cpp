@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/promotion.h"
+#include "base/narrowing.h"
 #include "import/import.h"
 #include "import/source_model.h"
 #include "ops/elementwise.h"
@@ -42,8 +43,8 @@ ImportedModel traceable_model(const std::filesystem::path& path, const std::stri
   model.graph = drop_marks(model.graph);
   for (const Value node : model.graph.nodes()) {
     check(!node->op.flags().control,
-          "{} branches, loops or has a size that depends on elements, so it has no gradient and "
-          "cannot be traced",
+          "{} branches, runs as a loop or has a size that depends on elements, so it has no "
+          "gradient and the model cannot be traced",
           describe(node->origins));
   }
   return model;
@@ -216,6 +217,8 @@ void TrainableModel::save(const std::filesystem::path& path, const NamedViews& w
             "the weight \"{}\" is {}{}, but the model has {}{}", name, view.dtype, view.shape,
             stored.dtype, stored.shape);
       copy_elements(view, patches[place] = Tensor(stored.dtype, stored.shape));
+      check(holds_values_of(patches[place], view), "the weight \"{}\" overflows the model's {}",
+            name, stored.dtype);
     }
     source_->files.save_copy(path, patches);
   });

@@ -43,8 +43,13 @@ Value l1_norm(Value x, const AxisList& axes, KeepDims keep) {
   return reduce(Reduction::sum, abs(x), axes, keep);
 }
 
+Value flat_at_zero(Value x) {
+  const Value zero = scalar_like(x, 0);
+  return select(apply(Fn::equal, x, zero), zero, x);
+}
+
 Value l2_norm(Value x, const AxisList& axes, KeepDims keep) {
-  return cast(sqrt(sum_of_squares(as_real(x), axes, keep)), x.dtype());
+  return cast(sqrt(flat_at_zero(sum_of_squares(as_real(x), axes, keep))), x.dtype());
 }
 
 Value log_sum(Value x, const AxisList& axes, KeepDims keep) {
@@ -188,7 +193,9 @@ Value power_pool(Value x, const Pool& op, double p) {
   const Value powers = p == 1 ? x : p == 2 ? x * x : apply(Fn::pow, x, scalar_like(x, p));
   const Value means = pool(powers, op);
   const Value sums = means * static_cast<double>(element_count(op.window));
-  return p == 1 ? sums : p == 2 ? sqrt(sums) : apply(Fn::pow, sums, scalar_like(x, 1 / p));
+  if (p == 1) return sums;
+  const Value radicands = flat_at_zero(sums);
+  return p == 2 ? sqrt(radicands) : apply(Fn::pow, radicands, scalar_like(x, 1 / p));
 }
 
 }  // namespace pippin::importer

@@ -22,6 +22,8 @@ Value fold(Value x, const AxisList& axes, KeepDims keep) {
 }
 Value sum_of_squares(Value x, const AxisList& axes, KeepDims keep);
 Value l1_norm(Value x, const AxisList& axes, KeepDims keep);
+/// `x` itself, with a gradient of 0 where it is 0. The slope of a norm's root is infinite there.
+Value flat_at_zero(Value x);
 Value l2_norm(Value x, const AxisList& axes, KeepDims keep);
 Value log_sum(Value x, const AxisList& axes, KeepDims keep);
 Value log_sum_exp(Value x, const AxisList& axes, KeepDims keep);

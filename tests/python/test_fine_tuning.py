@@ -219,6 +219,20 @@ def test_an_exponential_unit_has_a_gradient_where_its_exponential_overflows(tmp_
     assert_allclose(gradient, 1.0507 if op == "Selu" else 1, rtol=1e-5)
 
 
+@pytest.mark.parametrize("op", ["ReduceL2", "LpNormalization"])
+def test_a_norm_of_zeros_has_a_finite_gradient(tmp_path, op):
+    model = pippin.TrainableModel(saved(tmp_path / "a.onnx", [node(op, "x")], {}))
+    assert np.isfinite(pippin.grad(lambda x: model({"x": x})["y"].sum())(X * 0)).all()
+
+
+def test_a_weight_that_overflows_its_type_is_not_saved(package, tmp_path):
+    model = pippin.TrainableModel(package)
+    huge = {name: w + 1e5 for name, w in model.read_weights("*").items()}
+    with pytest.raises(pippin.Error, match="overflows the model's f16"):
+        model.save(tmp_path / "copy.mlpackage", huge)
+    assert not (tmp_path / "copy.mlpackage").exists()
+
+
 def test_an_op_without_a_gradient_is_named(tmp_path):
     nodes = [
         node("Conv", "x conv.w", "a"),

@@ -208,12 +208,28 @@ def test_an_empty_batch_gives_zeros():
         (lambda x: x**0 + x**2 + 0.0 ** (x + 1), [0], [0]),
         (lambda x: pippin.divide_no_nan(x[0], x[1]), [2, 0], [0, 0]),
         (lambda x: pippin.logaddexp(x, 0), [-np.inf, 0, 1e30], [0, 0.5, 1]),
+        (pippin.std, [3, 3], [0, 0]),
+        (lambda x: nn.lp_pool2d(x, 2, 2), [[[0, 0], [0, 0]]], [[[0, 0], [0, 0]]]),
+        (lambda x: nn.lp_pool2d(x, 3, 2), [[[0, 0], [0, 0]]], [[[0, 0], [0, 0]]]),
         (lambda x: x.astype(pippin.int32) * x, [2.5], [2]),
         (lambda x: nn.fake_quantize(x, 0.5, 1, 0, 3), [-0.8, -0.7, 0.3, 1.2, 1.3], [0, 1, 1, 1, 0]),
     ],
 )
 def test_gradients_at_kinks(function, x, expected):
     assert_array_equal(pippin.grad(lambda x: function(x).sum())(np.float32(x)), expected)
+
+
+@pytest.mark.parametrize("dropout_p", [0, 1e-9])
+def test_a_query_without_keys_leaves_the_other_gradients_alone(dropout_p):
+    """As left padding does under a causal mask."""
+
+    def loss(x, mask):
+        return nn.scaled_dot_product_attention(x, x, x, mask, dropout_p, True, seed=1).sum()
+
+    x, is_word = random(4, 8), np.array([False, True, True, True])
+    gradient = pippin.grad(loss)(x, is_word)
+    assert not gradient[0].any()
+    np.testing.assert_allclose(gradient[1:], pippin.grad(loss)(x[1:], None), atol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [pippin.float16, pippin.bfloat16])

@@ -136,6 +136,21 @@ def test_clipping_and_accumulating():
     assert optim.clip_grad_norm(grads, 6)[0]["b"] == -4
     assert optim.clip_grad_value(grads, 3.5)["b"] == -3.5
     assert optim.accumulate(optim.accumulate(None, grads, 0.5), grads, 0.25)["b"] == -3
+    assert optim.clip_grad_value(grads, np.float32(3.5))["b"] == -3.5
+    assert pippin.compile(optim.clip_grad_value)(grads, 3.5)["b"] == -3.5
+
+
+@pytest.mark.parametrize("dtype", [pippin.float16, pippin.bfloat16])
+def test_narrow_gradients_are_summed_in_f32(dtype):
+    total, gradient = None, np.full(1, 0.75, dtype)
+    for _ in range(4096):
+        total = optim.accumulate(total, gradient, 1 / 4096)
+    assert total == 0.75
+
+
+def test_a_setting_may_be_a_numpy_number():
+    optimiser = optim.SGD(np.array(0.5), momentum=np.float32(0.5))
+    assert_array_equal(optimiser.update(X, X, optimiser.init(X))[0], X / 2)
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
@@ -251,6 +266,11 @@ READ_ONLY = np.broadcast_to(X, X.shape)
         (lambda: losses.cross_entropy(X, LABELS[:3]), r"the labels to be \[4\]"),
         (lambda: losses.cross_entropy(X, LABELS, random(4)), r"weight to be \[3\]"),
         (lambda: losses.cross_entropy(X, LABELS, label_smoothing=2), "from 0 to 1"),
+        (lambda: losses.binary_cross_entropy(X, X * 0 + 1.5), "index 2 is out of range"),
+        (lambda: pippin.grad(losses.binary_cross_entropy_with_logits)(X, X * 0 - 0.1), "index -1"),
+        (lambda: pippin.save_checkpoint("", {"is_best": True}), '"is_best" is True'),
+        (lambda: pippin.save_checkpoint("", {"run": ["first"]}), "\"run.0\" is 'first'"),
+        (lambda: pippin.save_checkpoint("a\0b", X), "null character"),
         (lambda: losses.mse_loss(X, Y[:, :1]), r"the target to be \[4, 3\]"),
         (lambda: losses.mse_loss(X, Y, sample_weight=X[0]), r"sample_weight to be \[4\]"),
         (lambda: losses.cosine_loss(X, Y, sample_weight=X), "more axes"),

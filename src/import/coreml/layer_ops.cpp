@@ -1,8 +1,8 @@
 // Matrix products, attention, convolution, pooling, norms and reductions.
 
+#include "base/words.h"
 #include "import/coreml/op_reader.h"
 #include "import/layers.h"
-#include "import/words.h"
 #include "ops/conv_transpose.h"
 #include "ops/einsum.h"
 #include "ops/ops.h"
@@ -150,8 +150,7 @@ Value import_avg_pool(OpReader& op) {
 
 Value import_l2_pool(OpReader& op) {
   const Value x = op.input("x");
-  const Pool pooling = read_pool(op, x, Pool::Kind::padded_average);
-  return sqrt(pool(x * x, pooling) * static_cast<double>(element_count(pooling.window)));
+  return power_pool(x, read_pool(op, x, Pool::Kind::padded_average), 2);
 }
 
 Value import_batch_norm(OpReader& op) {

@@ -4,6 +4,7 @@
 
 #include "import/arranging.h"
 #include "import/ggml/op_reader.h"
+#include "import/layers.h"
 #include "ops/delta_rule.h"
 #include "ops/ops.h"
 
@@ -21,7 +22,7 @@ Value ssm_conv(const OpReader& op) {
 
 Value l2_norm(const OpReader& op) {
   const Value x = op.input(0);
-  const Value length = sqrt(reduce(Reduction::sum, x * x, {3}, KeepDims::yes));
+  const Value length = importer::l2_norm(x, {3}, KeepDims::yes);
   return x / maximum(length, scalar_like(x, op.real(0)));
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/words.h"
 #include "import/activations.h"
 #include "import/onnx/loops.h"
-#include "import/words.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/views.h"

@@ -157,14 +157,16 @@ Value import_lp_normalization(OpReader& op) {
   check(p == 1 || p == 2, "expected p to be 1 or 2, but found {}", p);
   const Value norm = (p == 1 ? l1_norm : l2_norm)(x, {op.integer("axis", -1)}, KeepDims::yes);
   const Value zero = scalar_like(x, 0);
-  return select(apply(Fn::equal, norm, zero), zero, x / norm);
+  const Value is_zero = apply(Fn::equal, norm, zero);
+  return select(is_zero, zero, x / select(is_zero, scalar_like(x, 1), norm));
 }
 
 Value import_mean_variance_normalization(OpReader& op) {
   const Value x = op.input(0);
   AxisList axes = op.integers("axes", {0, 2, 3});
   if (axes.empty()) axes = axes_from(0, x);
-  return (x - mean(x, axes, KeepDims::yes)) / (sqrt(variance(x, axes)) + op.real("epsilon", 1e-9F));
+  const Value deviation = sqrt(flat_at_zero(variance(x, axes)));
+  return (x - mean(x, axes, KeepDims::yes)) / (deviation + op.real("epsilon", 1e-9F));
 }
 
 Value import_lrn(OpReader& op) {
