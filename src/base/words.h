@@ -4,13 +4,13 @@
 #include <string>
 #include <string_view>
 
-namespace pippin::importer {
+namespace pippin {
 
-/// For the parameters that a format reads in either case.
+/// For the words and extensions that are read in either case.
 inline std::string lower_case(std::string_view word) {
   std::string lower(word);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return lower;
 }
 
-}  // namespace pippin::importer
+}  // namespace pippin

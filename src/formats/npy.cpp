@@ -182,10 +182,12 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   file.commit();
 }
 
-std::vector<NamedTensor> read_npz(const StoredBytes& file) {
+std::vector<NamedTensor> read_npz_for(const StoredBytes& file, std::string_view only) {
+  const std::vector<ZipMember> members = read_zip(file);
+  const auto chosen = std::ranges::find(members, text("{}{}", only, kSuffix), &ZipMember::name);
   std::vector<NamedTensor> tensors;
-  for (const ZipMember& member : read_zip(file)) {
-    if (is_incidental(member.name)) continue;
+  for (const ZipMember& member : members) {
+    if (is_incidental(member.name) || (chosen != members.end() && &member != &*chosen)) continue;
     if (member.name.ends_with("/data.pkl")) {
       throw Error("is a file of torch.save, which is not supported",
                   "save the tensors with safetensors.torch.save_file, or with numpy.save");

@@ -19,7 +19,9 @@ bool is_npy(std::string_view file);
 Tensor read_npy(const StoredBytes& file);
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
-std::vector<NamedTensor> read_npz(const StoredBytes& file);
+/// If it has an array called `only`, the others are not looked at.
+std::vector<NamedTensor> read_npz_for(const StoredBytes& file, std::string_view only);
+inline std::vector<NamedTensor> read_npz(const StoredBytes& file) { return read_npz_for(file, {}); }
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> tensors);
 
 }  // namespace pippin

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "formats/foreign.h"
 
 namespace pippin::importer {
@@ -12,9 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_web_page(std::string_view bytes) {
-  std::string start(bytes.substr(0, 256));
+  std::string start = lower_case(bytes.substr(0, 256));
   start.erase(0, start.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
-  for (char& c : start) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return start.starts_with("<!doctype html") || start.starts_with("<html");
 }
 

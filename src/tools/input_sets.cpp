@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace pippin {
 namespace {
@@ -31,9 +32,7 @@ std::optional<Folder> folder_in(const std::string& argument) {
 }
 
 bool has_input_extension(const fs::path& file) {
-  std::string extension = file.extension();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return std::ranges::count(kExtensions, extension) > 0;
+  return std::ranges::count(kExtensions, lower_case(file.extension().string())) > 0;
 }
 
 /// Hidden files are passed over in silence.

@@ -49,8 +49,11 @@ const TensorSpec& input_named(std::span<const TensorSpec> specs, const std::stri
               text("its inputs are {}", quoted_names(specs)));
 }
 
-/// With a name, only the array of that name, or else the only array.
-std::vector<NamedTensor> select(std::vector<NamedTensor> arrays, const std::string& name) {
+/// With a name, only the array of that name, or else the only array. A lone array is for a lone
+/// input, whatever it is called.
+std::vector<NamedTensor> select(std::vector<NamedTensor> arrays, const std::string& name,
+                                std::span<const TensorSpec> specs) {
+  if (name.empty() && arrays.size() == 1 && specs.size() == 1) arrays[0].name = specs[0].name;
   if (name.empty()) return arrays;
   const auto found =
       arrays.size() == 1 ? arrays.begin() : std::ranges::find(arrays, name, &NamedTensor::name);
@@ -86,8 +89,8 @@ std::vector<NamedTensor> read_file(const Executable& model, const Assignment& so
   const std::span<const TensorSpec> specs = model.inputs;
   const std::shared_ptr<const Storage> storage = Storage::map(source.value);
   const StoredBytes file{storage, storage->chars()};
-  if (is_zip(file.chars)) return select(read_npz(file), source.name);
-  if (is_safetensors(file.chars)) return select(read_safetensors(file), source.name);
+  if (is_zip(file.chars)) return select(read_npz_for(file, source.name), source.name, specs);
+  if (is_safetensors(file.chars)) return select(read_safetensors(file), source.name, specs);
   if (is_npy(file.chars)) {
     return {{source.name.empty() ? input_named(specs, "").name : source.name, read_npy(file)}};
   }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/output_file.h"
+#include "base/words.h"
 #include "formats/npy.h"
 #include "tools/input_sets.h"
 #include "tools/inputs.h"
@@ -43,7 +45,7 @@ std::vector<std::vector<Prediction>> predictions_of(const Tensor& output, const 
 
 RunOutcome run_once(const Model& model, const RunRequest& request, const InputSet& set,
                     const fs::path& output, const TileProgress& progress) {
-  const bool saves_npy = output.extension() == ".npy";
+  const bool saves_npy = lower_case(output.extension().string()) == ".npy";
   if (saves_npy && model.outputs().size() != 1) {
     throw Error(text("{}: a .npy file holds one array, but the model has {} outputs",
                      output.string(), model.outputs().size()),
@@ -115,15 +117,18 @@ void RunReport::check_success() const {
 
 RunReport run_model(const RunRequest& request, const std::function<void(std::string_view)>& draw) {
   const InputSets found = find_input_sets(request.inputs);
+  if (found.folders.empty()) check_extension(request.output, {".npz", ".npy"});
   const Model model = load(request.model, request.options);
+  const bool has_fetched = !request.options.fetch.empty();
   if (found.folders.empty()) {
     ShownProgress progress("tiles", draw);
-    return {.runs = {run_once(model, request, found.sets[0], request.output, std::ref(progress))}};
+    return {.has_fetched = has_fetched,
+            .runs = {run_once(model, request, found.sets[0], request.output, std::ref(progress))}};
   }
 
   const fs::path& folder = request.output;
   if (!folder.empty()) within(folder.string(), [&] { make_output_folder(folder, found.folders); });
-  RunReport report{.is_of_folders = true, .notes = found.notes};
+  RunReport report{.is_of_folders = true, .has_fetched = has_fetched, .notes = found.notes};
   ShownProgress progress("inputs", draw);
   const auto show = [&](double tiles, double of) {
     progress(static_cast<double>(report.runs.size()) + tiles / of, std::ssize(found.sets));

@@ -56,6 +56,7 @@ struct RunReport {
 
   /// If not, there is one run.
   bool is_of_folders = false;
+  bool has_fetched = false;  ///< Then even a classifier's outputs are listed.
   std::vector<RunOutcome> runs{};
   std::vector<std::string> notes{};  ///< Which files were left out.
 };

@@ -108,7 +108,9 @@ std::string notes_text(const Plan& plan) {
 std::string as_text(const RunReport& report) {
   const std::string predictions =
       report.is_of_folders ? predictions_text(report) : predictions_text(report.runs[0]);
-  if (!predictions.empty()) return predictions;
+  if (!predictions.empty() && !report.has_fetched) return predictions;
+  if (std::ranges::all_of(report.runs, [](const auto& run) { return !run.error.empty(); }))
+    return "";
   Table table(report.is_of_folders ? "<<<<>>><" : "<<<>>><");
   const auto add = [&](const std::string& input, std::vector<std::string> cells) {
     if (report.is_of_folders) cells.insert(cells.begin(), input);
@@ -122,7 +124,7 @@ std::string as_text(const RunReport& report) {
                      values.not_finite == 0 ? "" : text("{} not finite", values.not_finite)});
     }
   }
-  return table.lines();
+  return predictions + (predictions.empty() ? "" : "\n") + table.lines();
 }
 
 std::string as_text(const Inspection& inspection) {

@@ -190,8 +190,11 @@ class TiledRun {
       check(view.rank() == spec.shape.size(),
             "input \"{}\" has shape {}, but the model takes {} axes", spec.name, view.shape,
             spec.shape.size());
-      check(view.dtype == spec.dtype, "input \"{}\" has type {}, but the model takes {}", spec.name,
-            view.dtype, spec.dtype);
+      if (view.dtype != spec.dtype) {
+        throw Error(text("input \"{}\" has type {}, but the model takes {}", spec.name, view.dtype,
+                         spec.dtype),
+                    text("convert it to {}", spec.dtype));
+      }
       if (!leader_ || rank(view) > rank(whole_)) std::tie(leader_, whole_) = std::pair(&spec, view);
     }
     executable_.arguments(fed_, {});  // Checks the names.
@@ -243,11 +246,26 @@ class TiledRun {
     }
   }
 
-  /// The leader's axes in an array of this rank, matched from the last. None if it has too few.
+  /// The leader's axes in an array of this rank. They are matched from the last, or from the first
+  /// if the array lacks channels that come last. None if it has too few.
   Axes axes_in(size_t rank) const {
     Axes axes = axes_;
     for (int& axis : axes) axis += static_cast<int>(rank) - static_cast<int>(whole_.rank());
-    return std::ranges::min(axes) > 0 ? axes : Axes();
+    if (std::ranges::min(axes) > 0) return axes;
+    return std::cmp_less(std::ranges::max(axes_), rank) ? axes_ : Axes();
+  }
+
+  /// Whether its first axis is the batch. The model must say so, by a size or by a name, unless the
+  /// input has as many axes as the leader.
+  bool has_items(const TensorSpec& spec, const Extents& shape) const {
+    const Dimension& own = spec.shape[0];
+    const Dimension& leading = leader_->shape[0];
+    if (shape[0] != whole_.shape[0] || own.size != leading.size) return false;
+    if (own.size >= 0 || own.name == leading.name || shape.size() == whole_.rank()) return true;
+    if (shape[0] == 1) return false;
+    throw Error(text("input \"{}\" may or may not have an item for each of the {} in \"{}\"",
+                     spec.name, shape[0], leader_->name),
+                "run one item at a time, or export the model with one name for both batch axes");
   }
 
   /// Returns a port whose batch is cut, and which has one tile along every other axis.
@@ -264,7 +282,7 @@ class TiledRun {
   void add_input(const TensorSpec& spec) {
     if (!fed_.contains(spec.name) || spec.shape.empty()) return;
     const TensorView whole = fed_.at(spec.name);
-    if (whole.shape[0] != whole_.shape[0] || spec.shape[0].size != leader_->shape[0].size) return;
+    if (!has_items(spec, whole.shape)) return;
 
     Extents shape = whole.shape;
     shape[0] = seats_;

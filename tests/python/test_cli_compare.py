@@ -170,7 +170,7 @@ def test_tensors_that_share_only_a_name_are_left_out(cli, saved, has_output):
         "compare", saved(network()), saved(tensors | ({"y": y} if has_output else {}))
     )
     assert [row["tensor"] for row in report["tensors"]][:3] == ["a0", "a1", "p2"]
-    assert "left out, as they share only a name (2): p0, p1" in report["notes"]
+    assert any(note.startswith("left out") and "(2): p0, p1" in note for note in report["notes"])
 
 
 def test_a_size_that_depends_on_elements_may_differ(failing, saved):
@@ -281,6 +281,35 @@ def test_what_a_gpu_stores_in_f16_is_watched(failing, saved, build_dir, tmp_path
     model = saved(make_model(nodes, x, weights))
     report = failing(model, "-i", saved(x), "--devices", "cuda", "--find-pass", **mock)
     assert (found(report), report["faulty_pass"]) == ([("overflow", "large")], "fusion")
+
+
+def test_names_pair_what_they_can_and_positions_the_rest(cli, failing, saved):
+    def model(inputs, outputs, body):
+        inputs, outputs = (", ".join(f"float[4] {name}" for name in s) for s in (inputs, outputs))
+        return saved(parse(f"g ({inputs}) => ({outputs}) {{ {body} }}"))
+
+    first = model("pq", "ab", "a = Sub(p, q) b = Abs(p)")
+    assert cli.json("compare", first, model("qr", "ca", "a = Sub(r, q) c = Abs(r)"))["passed"]
+    changed = failing(first, model("pq", "ac", "a = Sub(p, q) c = Neg(p)"))
+    assert 'output "c" is held to "b"' in changed["notes"]
+    lost = failing(first, model("pq", "a", "a = Sub(p, q)"))
+    assert "outputs that the candidate lacks (1): b" in lost["notes"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "fits", "large"), [("int32", 7, 2**32 + 1), ("float16", 0.1, 1e6)]
+)
+def test_an_input_is_narrowed_only_if_it_fits(cli, saved, kind, fits, large):
+    model = saved(parse(f"g ({kind}[1] x) => ({kind}[1] y) {{ y = Neg(x) }}"))
+    assert cli.json("compare", model, "-i", saved({"x": [fits]}))["passed"]
+    assert "values that don't fit" in cli.error("compare", model, "-i", saved({"x": [large]}))
+
+
+def test_a_model_in_f32_is_told_where_fp16_would_overflow(cli, saved):
+    model = saved(parse("g (float[1] x) => (float[1] y) { big = Mul(x, x) y = Sqrt(big) }"))
+    inputs = saved({"x": floats(300)})
+    notes = "\n".join(cli.json("compare", model, "-i", inputs, "--precision", "declared")["notes"])
+    assert "nothing is rounded" in notes and "reaches 9e+04, which would overflow" in notes
 
 
 def test_wrong_requests_are_refused(cli, saved):

@@ -119,6 +119,12 @@ def test_edges_cross_stages(split):
     ]
 
 
+def test_the_page_does_not_replace_the_model(cli, tmp_path):
+    onnx.save(residual_net(1), model := tmp_path / "model.onnx")
+    assert "must end in .html" in cli.error("report", model, "-o", model)
+    assert onnx.load(model) == residual_net(1)
+
+
 def test_a_page_that_cannot_be_saved_is_an_error_at_once(cli, tmp_path):
     output = tmp_path / "absent" / "page.html"
     assert str(output) in cli.error("report", "absent.onnx", "-o", output)

@@ -67,6 +67,25 @@ def test_grey_fills_each_channel(seen, pixels):
     assert_same(seen("x.png"), np.dstack([GREY] * 3))
 
 
+def test_a_lone_array_is_for_a_lone_input_and_others_are_not_read(cli, identity):
+    np.savez_compressed("lone.npz", X)
+    np.savez("noted.npz", x=X, note="a string")
+    for argument in "lone.npz", "x=noted.npz":
+        cli("run", identity, "-i", argument, "-o", "y.npy")
+        assert_same(np.load("y.npy"), X)
+
+
+def test_results_do_not_replace_a_picture(cli, digits, seven):
+    picture = shutil.copy(seven, "seven.png")
+    assert "must end in .npz or .npy" in cli.error("run", digits, "-i", picture, "-o", picture)
+    assert Image.open(picture).size == (32, 32)
+
+
+def test_a_classifier_lists_what_is_fetched(cli, digits, seven):
+    lines = cli("run", digits, "-i", seven, "--fetch", "*").splitlines()
+    assert lines[0].startswith("seven") and any(line.startswith("relu") for line in lines)
+
+
 def test_a_cmyk_jpeg_has_its_colours(seen):
     Image.fromarray(COLOUR).convert("CMYK").save("x.jpg", quality=100)
     np.testing.assert_allclose(seen("x.jpg").astype(int), COLOUR, atol=3)
@@ -167,6 +186,9 @@ def test_any_path_will_do_even_if_read_only(cli, folder, digits, seven, name, en
         path.chmod(0o555 if path.is_dir() else 0o444)
     assert cli("run", f"{package}{end}", "-i", picture) == cli("run", digits, "-i", seven)
     assert cli.json("inspect", f"{package}{end}")["op_counts"]
+    if os.geteuid() == 0:  # Root may write anywhere, until it gives up its capabilities.
+        powerless = ["setpriv", "--inh-caps=-all", "--bounding-set=-all", cli.program]
+        subprocess.run([*powerless, "run", f"{package}{end}", "-i", picture], check=True)
 
     clean, model = pippin.load(digits), pippin.load(f"{package}{end}")
     inputs = {spec.name: sample(spec.shape, spec.dtype) for spec in clean.inputs}

@@ -131,6 +131,32 @@ def test_other_inputs_are_cut_dealt_out_or_shared():
         model.run_tiled(inputs | {"mask": random(2, 1, 9, 7)})
 
 
+def test_an_axis_of_another_name_is_not_taken_for_the_batch():
+    nodes = [node("ReduceSum", "terms", "sum"), node("Mul", "x sum")]
+    model = load(nodes, ("n", 1, 8, 8), {}, terms=("k",))
+    x = random(2, 1, 20, 20)
+    assert_matches(model.run_tiled({"x": x[:1], "terms": floats(2)}, batch=4)["y"], 2 * x[:1])
+    assert_matches(model.run_tiled({"x": x, "terms": floats(1, 2, 3)})["y"], 6 * x)
+    with pytest.raises(pippin.Error, match='"terms" may or may not have an item for each'):
+        model.run_tiled({"x": x, "terms": floats(1, 2)})
+
+
+def test_an_output_may_lack_channels_that_come_last():
+    x = random(1, 30, 21, 3)
+    model = load([node("ArgMax", "x", axis=3, keepdims=0)], (1, 16, 16, 3), {})
+    assert_matches(model.run_tiled({"x": x}, axes=(1, 2))["y"], x.argmax(3))
+
+
+def test_a_picture_of_1024_by_1024_is_decoded_in_tiles():
+    """With the shapes of the benchmarks' decoder, and only local ops."""
+    constants = {"w1": random(8, 24, 3, 3) / 8, "w2": random(768, 8, 1, 1)}
+    nodes = [*CONVS[:2], node("Conv", "b w2", "c"), node("DepthToSpace", "c", blocksize=16)]
+    latent = {"x": random(1, 24, 64, 64)}
+    picture = load(nodes, (8, 24, 16, 16), constants).run_tiled(latent)["y"]
+    assert picture.shape == (1, 3, 1024, 1024)
+    assert_matches(picture, *whole(nodes, latent, constants))
+
+
 def test_the_edge_is_repeated_to_fill_a_tile(convs):
     x = random(1, 2, 5, 7)
     (expected,) = whole(CONVS, {"x": np.pad(x, [(0, 0), (0, 0), (0, 11), (0, 5)], "edge")})

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/words.h"
 #include "import/activations.h"
 #include "import/coreml/op_reader.h"
 #include "import/resampling.h"
-#include "import/words.h"
 #include "ops/axes.h"
 
 namespace pippin::importer::coreml {

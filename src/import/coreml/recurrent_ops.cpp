@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "base/words.h"
 #include "import/coreml/op_reader.h"
 #include "ops/movement.h"
 #include "ops/recurrent.h"
@@ -20,8 +21,7 @@ Direction direction_of(OpReader& op) {
 
 /// No op has parameters for its activations, so `scaled_tanh` scales by 1.
 Activation activation_of(OpReader& op, std::string_view parameter, std::string_view fallback) {
-  std::string word(op.string(parameter, fallback));
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string word = lower_case(op.string(parameter, fallback));
   return choose<Activation>(parameter, word,
                             {{"sigmoid", Activation::sigmoid},
                              {"tanh", Activation::tanh},

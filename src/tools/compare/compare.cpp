@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/words.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "tools/compare/findings.h"
+#include "tools/compare/partners.h"
 #include "tools/compare/trace.h"
 #include "tools/input_sets.h"
 
@@ -89,6 +91,9 @@ class Comparer {
     const std::filesystem::path& other = request.baseline.model;
     if (holds_tensors(other)) {
       check(!request.fused, "--fused needs a baseline that can be run, not saved tensors");
+      const Options& options = request.baseline.options;
+      check(options.devices.empty() && !options.precision && request.baseline.passes == "all",
+            "saved tensors have no devices, precision or passes: give each option once");
       saved_ = read_saved(other, candidate_.model());
     } else {
       baseline_.emplace(with_defaults(request.baseline, candidate_));
@@ -100,7 +105,9 @@ class Comparer {
   Comparison run() {
     compare_outputs();
     baseline_ ? trace_models() : trace_saved();
-    note_names("left out, as they share only a name", namesakes_);
+    note_infinities();
+    note_names("left out, as they share only a name or the model cancels their difference",
+               namesakes_);
     note_names("random, and shared by the two sides only op by op", random_ops_);
     if (result_.outputs.empty() && result_.tensors.empty()) {
       throw Error(text("{} has no tensor with the name and shape of one of {}'s",
@@ -157,16 +164,13 @@ class Comparer {
     return ordered;
   }
 
-  /// Two models' outputs that have no name in common go by position.
   std::vector<ComparedOutput> outputs_against(const NamedTensors& expected,
                                               const NamedTensors& found) const {
-    const auto is_expected = [&](const NamedTensor& output) { return find(expected, output.name); };
-    const bool is_by_position =
-        baseline_ && expected.size() == found.size() && std::ranges::none_of(found, is_expected);
+    const std::vector<const NamedTensor*> partners = partners_of(found, expected);
     std::vector<ComparedOutput> outputs;
     for (size_t i = 0; i < found.size(); ++i) {
       const auto& [name, tensor] = found[i];
-      const NamedTensor* wanted = is_by_position ? &expected[i] : find(expected, name);
+      const NamedTensor* wanted = baseline_ ? partners[i] : find(expected, name);
       if (!wanted) continue;
       const std::vector<bool> top1 = top1_agreement(wanted->tensor, tensor);
       outputs.push_back({name, difference(wanted->tensor, tensor), std::ssize(top1),
@@ -228,6 +232,39 @@ class Comparer {
       if (std::ranges::count(result_.outputs, output.name, &ComparedOutput::name) == 0)
         result_.notes.push_back(text("the baseline has no output \"{}\"", output.name));
     }
+    if (baseline_) pair_outputs();
+  }
+
+  void pair_outputs() {
+    const std::vector<TensorSpec>& outputs = baseline_->model().outputs();
+    const auto partners = partners_of(outputs, candidate_.model().outputs());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!partners[i]) {
+        result_.lost_outputs.push_back(outputs[i].name);
+      } else if (partners[i]->name != outputs[i].name) {
+        result_.notes.push_back(
+            text("output \"{}\" is held to \"{}\"", partners[i]->name, outputs[i].name));
+      }
+    }
+    note_names("outputs that the candidate lacks", result_.lost_outputs);
+  }
+
+  /// A run in f32 hides an overflow in fp16, which is often what is being looked for.
+  void note_large_values() {
+    constexpr double kLargestHalf = 65504;
+    const auto large = std::ranges::find_if(result_.tensors, [](const ComparedTensor& tensor) {
+      return tensor.difference.candidate.peak > kLargestHalf;
+    });
+    if (large == result_.tensors.end() || !result_.findings.empty()) return;
+    result_.notes.push_back(text("{} \"{}\" reaches {:.3g}, which would overflow in fp16",
+                                 large->op_type, large->op_name, large->difference.candidate.peak));
+  }
+
+  void note_infinities() {
+    for (const ComparedOutput& output : result_.outputs) {
+      if (output.difference.baseline.infinities > 0 && output.difference.candidate.infinities > 0)
+        result_.notes.push_back(text("output \"{}\" has infinities on both sides", output.name));
+    }
   }
 
   void set_tolerance(bool is_coarse) {
@@ -280,6 +317,10 @@ class Comparer {
       set_trace(trace_fused(baseline, candidate_.specimen(inputs_), candidate_.settings().targets,
                             rules()));
     }
+    const bool is_declared = candidate.compile.precision == Precision::declared;
+    if (is_declared && !candidate.is_coarse())
+      result_.notes.emplace_back("the candidate declares no narrow types, so nothing is rounded");
+    if (is_declared || candidate.is_coarse()) note_large_values();
     if (is_one_model() || result_.findings.empty()) return;
     Finding& first = result_.findings[0];
     first.weights = differing_weights(baseline, candidate, result_.tensors[first.tensor]);
@@ -327,11 +368,13 @@ class Comparer {
 }  // namespace
 
 bool holds_tensors(const std::filesystem::path& path) {
-  const std::filesystem::path extension = path.extension();
+  const std::string extension = lower_case(path.extension().string());
   return extension == ".npy" || extension == ".npz" || extension == ".safetensors";
 }
 
-bool Comparison::passed() const { return findings.empty() && largest_error(outputs) <= tolerance; }
+bool Comparison::passed() const {
+  return findings.empty() && lost_outputs.empty() && largest_error(outputs) <= tolerance;
+}
 
 Comparison compare(const CompareRequest& request, const Progress& progress) {
   return Comparer(request, progress).run();

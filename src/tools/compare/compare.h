@@ -92,6 +92,7 @@ struct Comparison {
   std::string candidate;
   double tolerance = 0;
   std::vector<ComparedOutput> outputs;
+  std::vector<std::string> lost_outputs;  ///< Those of a baseline model that the candidate lacks.
   std::vector<ComparedSample> samples;
   std::string traced_sample;  ///< The worst of them, which `tensors` are for.
   bool fused = false;

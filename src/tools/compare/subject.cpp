@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/narrowing.h"
 #include "runtime/variants.h"
+#include "tools/compare/partners.h"
 
 namespace pippin {
 namespace {
@@ -88,18 +90,18 @@ ImportedModel Subject::import() const {
 
 std::vector<Tensor> Subject::arguments(std::span<const NamedTensor> inputs) const {
   const std::vector<TensorSpec>& specs = model_.inputs();
-  const auto spec_of = [&](const NamedTensor& input) {
-    return std::ranges::find(specs, input.name, &TensorSpec::name);
-  };
-  const bool is_by_position =
-      inputs.size() == specs.size() &&
-      std::ranges::any_of(inputs, [&](const auto& input) { return spec_of(input) == specs.end(); });
+  const std::vector<const TensorSpec*> partners = partners_of(inputs, specs);
   Inputs own;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto spec = is_by_position ? specs.begin() + std::ssize(own) : spec_of(inputs[i]);
+    const TensorSpec* spec = partners[i];
     const auto& [name, tensor] = inputs[i];
-    const bool fits = spec != specs.end() && is_float(spec->dtype) == is_float(tensor.dtype());
-    own[spec == specs.end() ? name : spec->name] = fits ? converted(tensor, spec->dtype) : tensor;
+    Tensor& argument = own[spec ? spec->name : name] = tensor;
+    if (!spec || spec->dtype == tensor.dtype() || is_float(spec->dtype) != is_float(tensor.dtype()))
+      continue;
+    argument = converted(tensor, spec->dtype);
+    check(holds_values_of(argument, tensor),
+          "input \"{}\" has {} values that don't fit the {} of {}", spec->name, tensor.dtype(),
+          spec->dtype, configuration_.model.string());
   }
   const State zeros = model_.new_state();
   std::vector<Tensor> tensors;

@@ -55,7 +55,11 @@ std::string samples_section(std::span<const ComparedSample> samples) {
 std::vector<size_t> rows_to_show(const Comparison& comparison) {
   constexpr size_t kBefore = 4;
   constexpr size_t kAfter = 2;
-  if (comparison.findings.empty()) return largest(comparison.tensors, &ComparedTensor::own_error);
+  if (comparison.findings.empty()) {
+    std::vector<size_t> worst = largest(comparison.tensors, &ComparedTensor::own_error);
+    std::erase_if(worst, [&](size_t i) { return comparison.tensors[i].own_error == 0; });
+    return worst;
+  }
   std::set<size_t> rows;
   for (const Finding& finding : comparison.findings) {
     const size_t end = std::min(finding.tensor + kAfter + 1, comparison.tensors.size());

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/storage.h"
+#include "base/words.h"
 
 namespace pippin {
 namespace {
@@ -70,9 +71,8 @@ struct Header {
       Cells names = cells_of(line, separator).value_or(Cells());
       drop_padding(names, 0);
       const auto column = [&](std::string_view name) -> size_t {
-        const auto lower = [](unsigned char c) { return std::tolower(c); };
         const auto is_it = [&](const std::string& cell) {
-          return std::ranges::equal(cell, name, {}, lower, lower);
+          return lower_case(cell) == lower_case(name);
         };
         return std::ranges::find_if(names, is_it) - names.begin();
       };

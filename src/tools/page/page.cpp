@@ -165,6 +165,7 @@ Json measure(const PageRequest& request, const Progress& progress) {
 void write_page(const PageRequest& request, const Progress& progress) {
   constexpr std::string_view kSlot = "\"DATA\"";
   const std::string path = request.output.string();
+  check_extension(request.output, {".html", ".htm"});
   std::optional<OutputFile> file;  // Opened first, since measuring may take minutes.
   within(path, [&] { file.emplace(request.output); });
   const std::string data = as_script_text(measure(request, progress));

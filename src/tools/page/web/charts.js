@@ -12,7 +12,7 @@ function drawRoof(plot, across, up, { device, gflops_per_s: peak, gb_per_s: band
   const style = `--colour: ${deviceColour(device)}`;
   plot.path({ class: "roof", style }, `M${x} ${y} L${ridge} ${top} H${plot.box.right}`);
   const label = `${device}: ${figures(bandwidth)} GB/s, up to ${figures(peak)} GFLOP/s`;
-  const place = { x: plot.box.right - 6, y: top - 14, "text-anchor": "end" };
+  const place = { x: plot.box.left + 8, y: top + 4 }; // No dot is that fast with so little to do.
   plot.text({ class: "label", style, ...place }, label);
 }
 
