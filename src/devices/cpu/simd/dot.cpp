@@ -70,7 +70,12 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
     weights += pitch;
     PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
       const Floats x = load_splat(rows[i] + k);
-      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) add_products<Weight>(x, w[j], sums[i][j]);
+      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
+        add_products<Weight>(x, w[j], sums[i][j]);
+#if HWY_TARGET == HWY_AVX2
+        asm volatile("" : "+x"(sums[i][j].raw));  // Or g++ mixes the steps, and spills some sums.
+#endif
+      }
     }
   };
   for (const int64_t* tap = args.taps; tap != args.taps + args.tap_count; ++tap) {
@@ -111,6 +116,14 @@ HWY_INLINE void any_tile(int64_t height, int64_t width, const DotArgs& args, int
 template <class Weight>
 const void* const* dot(const DotArgs& args) {
   const int64_t vectors = (args.columns + kLanes - 1) / kLanes;
+  if constexpr (kLanes == 8 && kVectors == 2) {
+    // A lone row waits for memory, which is fastest when a strip is read once and in order.
+    if (args.row_count == 1 && vectors == 8) {
+      Prefetcher idle{static_cast<const char*>(args.weights), 0, &kNoLines};
+      tile<Weight, 1, 8>(args, 0, 0, idle);
+      return args.wanted_lines ? args.wanted_lines : &kNoLines;
+    }
+  }
   int64_t bands = (args.row_count + kRows - 1) / kRows;
   const int64_t fetches =
       bands * ((vectors + kVectors - 1) / kVectors) * args.tap_count * (args.depth / kUnroll);
