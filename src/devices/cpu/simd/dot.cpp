@@ -70,12 +70,7 @@ HWY_NOINLINE void tile(const DotArgs& args, int64_t row, int64_t column, Prefetc
     weights += pitch;
     PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i) {
       const Floats x = load_splat(rows[i] + k);
-      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) {
-        add_products<Weight>(x, w[j], sums[i][j]);
-#if HWY_TARGET == HWY_AVX2
-        asm volatile("" : "+x"(sums[i][j].raw));  // Or g++ mixes the steps, and spills some sums.
-#endif
-      }
+      PIPPIN_UNROLL for (int j = 0; j < kWidth; ++j) add_products<Weight>(x, w[j], sums[i][j]);
     }
   };
   for (const int64_t* tap = args.taps; tap != args.taps + args.tap_count; ++tap) {

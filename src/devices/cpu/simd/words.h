@@ -25,7 +25,12 @@ HWY_INLINE Floats load(const Word<kArithmetic>* from) {
 
 template <class Weight>
 HWY_INLINE void add_products(Floats x, Floats weights, Floats& sums) {
+#if HWY_TARGET == HWY_AVX2
+  // Left to itself, g++ mixes the steps and shuffles the sums, until some spill.
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sums.raw) : "x"(x.raw), "x"(weights.raw));
+#else
   sums = mul_add(x, weights, sums);
+#endif
 }
 
 /// No factor is beyond 255 either way, so two products are far from overflowing.
