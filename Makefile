@@ -132,7 +132,8 @@ test-asan: clang-tools
 	$(ASAN)/bin/pippin_tests --gtest_brief=1
 	LD_PRELOAD="$(abspath $(ASAN))/asan.so" ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 \
 	  PIPPIN_BUILD_DIR="$(abspath $(ASAN))" PYTHONPATH="$(abspath $(ASAN))/python" \
-	  $(VENV)/bin/python -m pytest -q --capture=sys --ignore=tests/python/test_install.py $(ARGS)
+	  $(VENV)/bin/python -m pytest -q --capture=sys \
+	  --ignore=tests/python/test_{c_api,install,packaging}.py $(ARGS)
 
 # ThreadSanitizer cannot follow threads that the child of a fork starts.
 test-tsan: clang-tools

@@ -8,6 +8,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/pippin)
 install(TARGETS pippin_cli)
 install(TARGETS pippin EXPORT pippin INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/pippin TYPE INCLUDE)
+install(FILES LICENSE NOTICE.md TYPE DOC)
 
 install(EXPORT pippin NAMESPACE pippin:: FILE pippin-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(pippin-config-version.cmake COMPATIBILITY SameMinorVersion)

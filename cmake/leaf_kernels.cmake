@@ -3,6 +3,13 @@
 set(PIPPIN_ISAS portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   list(APPEND PIPPIN_ISAS avx2 avx512)
+  # Instrumented kernels take minutes to compile, and run only where they are built.
+  if(PIPPIN_SANITIZE)
+    file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f LIMIT_COUNT 1)
+    if(NOT has_avx512)
+      list(REMOVE_ITEM PIPPIN_ISAS avx512)
+    endif()
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   list(APPEND PIPPIN_ISAS neon)
   # NEON is the baseline here, so Highway must be told to leave it out.

@@ -60,7 +60,8 @@ def check_wheel(wheel: Path) -> None:
     rest = {name for name in names - sources if ".dist-info/" not in name}
     binaries = sorted(Path(name).name.partition(".")[0] for name in rest)
     require(binaries == ["_core", "pippin"], f"beside the sources, the wheel has {rest}")
-    require(any(name.endswith("/LICENSE") for name in names), "the wheel lacks the licence")
+    for notice in "LICENSE", "NOTICE.md":
+        require(any(name.endswith(f"/{notice}") for name in names), f"the wheel lacks {notice}")
 
 
 def check_installed(environment: Path) -> None:

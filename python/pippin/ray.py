@@ -53,7 +53,7 @@ def predict(
 
     return dataset.map_batches(
         Predictor,
-        fn_constructor_args=[model],
+        fn_constructor_args=[model if isinstance(model, bytes) else os.path.abspath(model)],
         fn_constructor_kwargs={"columns": columns, "keep": keep, "threads": threads, **options},
         batch_size=batch_size,
         batch_format="numpy",
@@ -158,9 +158,13 @@ def _as_input(column: NDArray[Any], spec: TensorSpec) -> NDArray[Any]:
     if array.dtype == spec.dtype:
         return array
     if array.dtype.kind in "biuf":
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             converted = array.astype(spec.dtype)
-        if spec.dtype.kind not in "biu" or np.array_equal(converted, array):
+            back = converted.astype(array.dtype)
+        if "float" in spec.dtype.name:
+            if np.array_equal(np.isfinite(converted), np.isfinite(array)):
+                return converted
+        elif np.array_equal(back, array) and np.array_equal(converted < 0, array < 0):
             return converted
     raise Error(f'input "{spec.name}" takes {spec.dtype}, which cannot hold these {array.dtype}')
 

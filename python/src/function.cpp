@@ -33,7 +33,9 @@ bool is_static(nb::handle object) {
 }
 
 nb::object flatten(nb::handle nest, Leaves& leaves, int depth = 0) {
-  check(depth < kMaxDepth, "a nest contains itself, or is more than {} levels deep", kMaxDepth);
+  // The arguments' own tuple is no level of theirs.
+  check(depth <= kMaxDepth + 1, "a nest contains itself, or is more than {} levels deep",
+        kMaxDepth);
   const bool is_dict = PyDict_Check(nest.ptr());
   if (is_dict || PyTuple_Check(nest.ptr()) || PyList_Check(nest.ptr())) {
     const nb::tuple items(is_dict ? nest.attr("values")() : nb::borrow(nest));

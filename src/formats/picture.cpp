@@ -110,7 +110,7 @@ Tensor read_picture(std::string_view file, const TensorSpec& input,
         text("is a picture, but the model does not declare input \"{}\" as one", input.name),
         "scale and normalise it as the model expects, and save the array as .npy");
   }
-  check(file.size() <= INT_MAX, "is too large for a picture");
+  check(file.size() <= INT_MAX, "is a picture of more than 2 GiB, which is the limit");
   if (is_jpeg(file)) check_huffman_tables(file);
   const std::string_view exif = is_jpeg(file) ? exif_of_jpeg(file) : exif_of_png(file);
   const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());

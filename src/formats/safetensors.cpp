@@ -44,14 +44,16 @@ Extents sizes_of(const Json& entry, const char* key) {
 
 bool is_safetensors(std::string_view file) {
   return file.size() > sizeof(uint64_t) && file[sizeof(uint64_t)] == '{' &&
-         load_unaligned<uint64_t>(file.data()) <= kLargestHeader;
+         load_unaligned<uint64_t>(file.data()) <= std::max<uint64_t>(kLargestHeader, file.size());
 }
 
 std::vector<NamedTensor> read_safetensors(const StoredBytes& file) {
   check(is_safetensors(file.chars), "is not a safetensors file");
   FieldReader fields(file.chars);
-  const Json header =
-      Json::parse(fields.take(fields.read<uint64_t>()), nullptr, /*allow_exceptions=*/false);
+  const auto size = fields.read<uint64_t>();
+  check(size <= kLargestHeader, "has a header of more than {} bytes, which is the limit",
+        kLargestHeader);
+  const Json header = Json::parse(fields.take(size), nullptr, /*allow_exceptions=*/false);
   check(header.is_object(), "is damaged: its header is not valid JSON");
 
   // Unaligned tensors are copied, so ones that shared their bytes could take any amount of memory.

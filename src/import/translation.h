@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <variant>
 
+#include "base/compact_map.h"
 #include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/known_values.h"
@@ -84,7 +85,7 @@ class Translation {
   struct Scope {
     Graph graph;
     KnownValues known{graph};
-    std::unordered_map<std::string_view, SourceValue> values;
+    CompactMap<std::string_view, SourceValue> values;
     std::vector<Value> captured;
     std::map<int, Value> brought_in;  // By node of the graph around.
     std::map<int, std::vector<Dim>> measured;

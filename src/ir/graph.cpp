@@ -13,6 +13,10 @@ using Relation = Requirement::Relation;
 /// time and memory.
 constexpr size_t kMaxOrigins = 256;
 
+/// Nodes lie together, so that a pass over a large graph reads memory in order.
+constexpr size_t kSmallestBlock = 8;
+constexpr size_t kLargestBlock = 512;
+
 bool is_proved(const Dim& left, Relation relation, const Dim& right) {
   if (relation == Relation::at_most) return provably_at_most(left, right);
   return left == right || (relation == Relation::broadcasts_to && left == 1);
@@ -53,7 +57,9 @@ Type Constant::infer(const Typing&) const {
 
 Graph& Graph::operator=(Graph&& other) noexcept {
   state_ = std::move(other.state_);
-  for (const auto& node : state_.nodes) node->graph = this;
+  for (std::vector<Node>& block : state_.blocks) {
+    for (Node& node : block) node.graph = this;
+  }
   return *this;
 }
 
@@ -73,9 +79,11 @@ Value Graph::add(Op op, std::vector<Value> operands) {
     return result;
   });
   const auto id = static_cast<int>(size());
-  state_.nodes.push_back(std::make_unique<Node>(
+  std::vector<std::vector<Node>>& blocks = state_.blocks;
+  if (blocks.empty() || blocks.back().size() == blocks.back().capacity())
+    blocks.emplace_back().reserve(std::clamp(size(), kSmallestBlock, kLargestBlock));
+  const Value value = state_.values.emplace_back(&blocks.back().emplace_back(
       Node{this, id, std::move(op), std::move(operands), std::move(type), state_.origins}));
-  const Value value = state_.values.emplace_back(state_.nodes.back().get());
   if (value.as<Input>()) state_.inputs.push_back(value);
   return value;
 }
@@ -97,7 +105,7 @@ void Graph::require(Requirement requirement) {
 }
 
 void Graph::add_origins(Value value, const Origins& origins) {
-  Origins& known = state_.nodes[value->id]->origins;
+  Origins& known = const_cast<Origins&>(state_.values[value->id]->origins);
   for (const auto& origin : origins) {
     if (known.size() >= kMaxOrigins) return;
     if (std::find(known.begin(), known.end(), origin) == known.end()) known.push_back(origin);

@@ -148,7 +148,7 @@ class Graph {
 
  private:
   struct State {
-    std::vector<std::unique_ptr<Node>> nodes;
+    std::vector<std::vector<Node>> blocks;  // None outgrows its capacity, so nodes never move.
     std::vector<Value> values;
     std::vector<Value> inputs;
     std::vector<Output> outputs;

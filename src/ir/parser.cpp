@@ -139,7 +139,8 @@ class Reader {
   }
 
   void read(Subgraph* graph) {
-    check(++nesting_ <= kMaxNesting, "a graph is nested too deeply");
+    check(++nesting_ <= kMaxNesting, "a graph is nested too deeply: {} levels are the limit",
+          kMaxNesting);
     expect("{");
     *graph = std::make_shared<const Graph>(read_graph(*this));
     expect("}");
@@ -179,7 +180,8 @@ class Reader {
       expect(")");
       return Dim::signed_symbol(symbol);
     }
-    check(++nesting_ <= kMaxNesting, "a dimension is nested too deeply");
+    check(++nesting_ <= kMaxNesting, "a dimension is nested too deeply: {} levels are the limit",
+          kMaxNesting);
     const auto a = get<Dim>();
     expect(",");
     const auto b = get<Dim>();

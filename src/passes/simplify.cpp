@@ -1,6 +1,5 @@
-#include <memory_resource>
-#include <unordered_map>
 
+#include "base/compact_map.h"
 #include "ir/printer.h"
 #include "ops/indexing.h"
 #include "ops/known_values.h"
@@ -146,10 +145,7 @@ class Simplifier {
     explicit Round(const Graph& graph) : known(graph) {}
 
     KnownValues known;
-    // On the heap, the table's entries would lie between the nodes, and be freed in a random order.
-    // Later graphs would be built in those gaps, and walking a large one would miss every cache.
-    std::pmr::monotonic_buffer_resource memory;
-    std::pmr::unordered_map<std::pmr::string, Value> seen{&memory};
+    CompactMap<std::pmr::string, Value> seen;
   };
 
   std::shared_ptr<Round> round_;

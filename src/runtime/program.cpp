@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/compact_map.h"
 #include "ops/control.h"
 #include "passes/log_sums.h"
 #include "passes/passes.h"
@@ -231,7 +232,7 @@ class Cutter {
   Graph graph_of(const Draft& draft) const {
     const Program::Stage& stage = draft.stage;
     Graph graph;
-    std::map<int, Value> copies;
+    CompactMap<int, Value> copies;
     for (const Value value : stage.reads) {
       copies[value->id] = value.as<Input>() ? graph.add(value->op)
                                             : graph.input(text("%{}", value->id), value.type());

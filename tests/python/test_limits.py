@@ -40,6 +40,12 @@ def too_many_ops():
     return b"\x08\x0a\x42\x02\x10\x15" + field(7, field(1, field(4, b"Relu")) * (2**21 + 1))
 
 
+def long_loop():
+    body = field(1, field(4, b"Sin")) * (2**20 + 8)
+    loop = field(4, b"Loop") + field(5, field(1, b"body") + b"\xa0\x01\x05" + field(6, body))
+    return b"\x08\x0a\x42\x02\x10\x15" + field(7, field(1, loop))
+
+
 def too_many_coreml_ops():
     def entry(key, value):
         return field(1, key) + field(2, value)
@@ -75,6 +81,14 @@ def growing_loops(depth):
     return model
 
 
+def nested_branches():
+    graph = b""
+    for _ in range(1000):
+        branch = field(1, b"then_branch") + b"\xa0\x01\x05" + field(6, graph)
+        graph = field(1, field(4, b"If") + field(5, branch))
+    return b"\x08\x0a\x42\x02\x10\x15" + field(7, graph)
+
+
 def doubling_formula():
     """The size becomes a polynomial of ever more terms."""
     nodes = [node("Shape", "x", "v0")]
@@ -94,6 +108,8 @@ MODELS = [
     ("more than 2097152 ops and values in the calls of functions", lambda: calls(30, 2)),
     ("more than 32 levels of nested functions", lambda: calls(1000, 1)),
     ("more than 2097152 ops to translate", lambda: growing_loops(30)),
+    ("more than 2097152 ops to translate", long_loop),
+    ("more than 32 levels of nested graphs", nested_branches),
     ("more than 16384 inputs of one op", lambda: make_model([node("Sum", "x " * 16385)], X)),
     ("more than 16384 outputs", lambda: make_model([], X, outputs="x " * 16385)),
     ("formula is too complex", doubling_formula),
@@ -136,6 +152,21 @@ INPUTS = {
 @pytest.mark.parametrize("message", INPUTS)
 def test_an_input_past_a_limit(cli, tmp_path, digits, message):
     assert message in refusal(cli, digits, "-i", saved(tmp_path / "x", INPUTS[message]))
+
+
+def test_a_safetensors_header_past_the_limit(cli, tmp_path, digits):
+    path = saved(tmp_path / "x", struct.pack("<Q", 100_000_001) + b"{")
+    os.truncate(path, 100_000_009)
+    assert "header of more than 100000000 bytes" in refusal(cli, digits, "-i", path)
+
+
+def test_a_nest_may_have_a_hundred_levels():
+    nest, first = np.ones(1), pippin.compile(lambda nest: pippin.zeros(1))
+    for _ in range(100):
+        nest = [nest]
+    assert first(nest) == 0
+    with pytest.raises(pippin.Error, match="more than 100 levels"):
+        first([nest])
 
 
 def test_what_is_just_within_the_limits_runs():

@@ -61,6 +61,8 @@ def test_types_are_those_that_a_table_can_hold():
         (models.dense_layer(), {}, {"x": np.array(["a", "b"], object)}, "cannot hold these"),
         (models.identity(np.int32), {}, {"x": np.array([[2**40]])}, "cannot hold these int64"),
         (models.identity(np.int32), {}, {"x": np.array([[0.5]])}, "cannot hold these float64"),
+        (models.identity(np.uint64), {}, {"x": np.array([[-1]])}, "cannot hold these int64"),
+        (models.identity(np.float16), {}, {"x": np.array([[1e6]])}, "cannot hold these float64"),
         (models.identity(rank=0), {}, {"x": X}, "no axis that could count rows"),
         (one_op("Transpose", X, ["rows", 48]), {}, {"x": X}, "does not count the 7 rows"),
     ],

@@ -11,7 +11,7 @@ namespace pippin::cpu {
 // clang-format off
 namespace portable { extern const KernelSet kKernels; }
 namespace avx2 { extern const KernelSet kKernels; }
-namespace avx512 { extern const KernelSet kKernels; }
+namespace avx512 { [[gnu::weak]] extern const KernelSet kKernels; }  // See leaf_kernels.cmake.
 namespace neon { extern const KernelSet kKernels; }
 // clang-format on
 

@@ -133,7 +133,10 @@ class GraphReader {
     enum : uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput = 12, kSparse = 15 };
     check_limit(depth, kMaxNesting, "levels of nested graphs");
     GraphProto graph;
-    for (const Message& node : message.messages(kNode)) read_node(node, depth, graph.nodes);
+    const std::vector<Message> nodes = message.messages(kNode);
+    // The least that `Scope::count_op` will count, so that too much is refused before it is built.
+    check_limit(ops_ += nodes.size() * (1 + loops_ * loops_), kMaxListLength, "ops to translate");
+    for (const Message& node : nodes) read_node(node, depth, graph.nodes);
 
     std::unordered_set<std::string_view> initialized;
     const auto note = [&](TensorProto& tensor) {
@@ -252,7 +255,9 @@ class GraphReader {
     for (const auto& [name, argument] : arguments) {
       if (attribute::is(argument.attribute, attribute::Type::graph)) {
         Call* const own = std::exchange(call_, argument.call);
+        const size_t loops = std::exchange(loops_, loops_ + (node.type == "Loop" ? 1 : 0));
         node.bodies.emplace(name, read_graph(argument.attribute.message(attribute::kG), depth + 1));
+        loops_ = loops;
         call_ = own;
       } else {
         node.attributes.emplace(name, argument.attribute);
@@ -297,6 +302,8 @@ class GraphReader {
   std::map<const Message*, size_t> call_sizes_;
   size_t depth_of_calls_ = 0;
   size_t inlined_ = 0;
+  size_t loops_ = 0;  // Around the graph that is being read.
+  size_t ops_ = 0;
 };
 
 Metadata read_metadata(const Message& model) {
