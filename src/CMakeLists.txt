@@ -35,6 +35,10 @@ if(leaf_kernels)
   pippin_add_leaf_kernels(pippin_core ${leaf_kernels})
 endif()
 
+if(PIPPIN_SANITIZE)
+  target_sources(pippin_core PRIVATE ${PROJECT_SOURCE_DIR}/tests/highway_abort.cpp)
+endif()
+
 if(PIPPIN_CPU_TESTS_ONLY)
   return()
 endif()

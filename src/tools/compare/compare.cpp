@@ -271,7 +271,7 @@ class Comparer {
     result_.tolerance = request_.tolerance.value_or(is_coarse ? kCoarseTolerance : kFineTolerance);
   }
 
-  void set_trace(Trace trace) {
+  void set_trace(TracedTensors trace) {
     result_.tensors = std::move(trace.tensors);
     namesakes_ = std::move(trace.namesakes);
     random_ops_ = std::move(trace.random_ops);
@@ -345,7 +345,7 @@ class Comparer {
     }
     if (!is_one_model()) return {};
     progress_("trying without fusion");
-    const Trace unfused =
+    const TracedTensors unfused =
         trace_each_op(baseline_->specimen(inputs_), with_passes({}).specimen(inputs_), rules());
     const auto agrees = [&](const auto& row) { return row.difference.error <= result_.tolerance; };
     return std::ranges::all_of(unfused.tensors, agrees) ? "fusion" : "";

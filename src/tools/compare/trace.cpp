@@ -87,8 +87,8 @@ class Tracer {
     while (stepper_.next() && std::ranges::all_of(stepper_.next()->results, has_come)) step();
   }
 
-  Trace take() {
-    Trace trace{.random_ops = std::move(random_ops_)};
+  TracedTensors take() {
+    TracedTensors trace{.random_ops = std::move(random_ops_)};
     for (const SourceTensor* stop : pairing_.stops) {
       const auto row = rows_.find(stop->value->id);
       if (row == rows_.end()) continue;
@@ -231,7 +231,7 @@ Tensor elements_of(const Specimen& specimen, const SourceTensor* weight) {
 
 }  // namespace
 
-Trace trace_each_op(const Specimen& baseline, const Specimen& candidate, TraceRules rules) {
+TracedTensors trace_each_op(const Specimen& baseline, const Specimen& candidate, TraceRules rules) {
   std::vector<const SourceTensor*> stops = candidate.activations();
   Promise promise;
   for (const SourceTensor* tensor : stops) promise[tensor->name] = tensor->declared;
@@ -247,8 +247,8 @@ Trace trace_each_op(const Specimen& baseline, const Specimen& candidate, TraceRu
 }
 
 /// A first run finds out what can be seen. The second is compared as it goes.
-Trace trace_fused(const Specimen& baseline, Specimen candidate, const Targets& targets,
-                  TraceRules rules) {
+TracedTensors trace_fused(const Specimen& baseline, Specimen candidate, const Targets& targets,
+                          TraceRules rules) {
   std::function<void(const std::string&, const Tensor&)> see;
   for (const SourceTensor* tensor : candidate.activations()) {
     attach_probe(tensor->value,
@@ -274,8 +274,8 @@ Trace trace_fused(const Specimen& baseline, Specimen candidate, const Targets& t
   return tracer.take();
 }
 
-Trace trace_against(std::span<const NamedTensor> saved, const Specimen& candidate,
-                    TraceRules rules) {
+TracedTensors trace_against(std::span<const NamedTensor> saved, const Specimen& candidate,
+                            TraceRules rules) {
   Promise promise;
   for (const auto& [name, tensor] : saved) promise.emplace(name, tensor.dtype());
   Tracer tracer(candidate, promise, Tracer::Witness::baseline, rules);

@@ -8,7 +8,7 @@
 
 namespace pippin {
 
-struct Trace {
+struct TracedTensors {
   std::vector<ComparedTensor> tensors;
   /// Converters count their own `transpose_7`s, so two models' tensors may share only a name. Such
   /// a pair differs in a shape that the inputs fix, or is unrelated though what follows it agrees.
@@ -24,12 +24,12 @@ struct TraceRules {
 };
 
 /// The candidate runs each op as a model of its own.
-Trace trace_each_op(const Specimen& baseline, const Specimen& candidate, TraceRules rules);
+TracedTensors trace_each_op(const Specimen& baseline, const Specimen& candidate, TraceRules rules);
 /// The candidate runs whole, and shows what its kernels store.
-Trace trace_fused(const Specimen& baseline, Specimen candidate, const Targets& targets,
-                  TraceRules rules);
-Trace trace_against(std::span<const NamedTensor> saved, const Specimen& candidate,
-                    TraceRules rules);
+TracedTensors trace_fused(const Specimen& baseline, Specimen candidate, const Targets& targets,
+                          TraceRules rules);
+TracedTensors trace_against(std::span<const NamedTensor> saved, const Specimen& candidate,
+                            TraceRules rules);
 
 /// Pairs the weights of a tensor's op on the two sides, and returns those that differ.
 std::vector<ComparedWeight> differing_weights(const Specimen& baseline, const Specimen& candidate,

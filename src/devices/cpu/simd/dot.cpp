@@ -28,7 +28,7 @@ struct Prefetcher {
 
   static HWY_INLINE void claim(const void* line) {
 #if HWY_ARCH_X86
-    asm volatile("prefetchw %a0" : : "p"(line));  // The builtin needs a flag that no level has.
+    asm volatile("prefetchw (%0)" : : "r"(line));  // The builtin needs a flag that no level has.
 #else
     __builtin_prefetch(line, 1);
 #endif
