@@ -124,12 +124,13 @@ ASAN := build/asan
 test-asan test-tsan: export PIPPIN_TEST_OPENCL = none
 test-asan test-tsan: export PIPPIN_TEST_SEEDS ?= 40
 
-# Python itself leaks, and what installs Pippin would link uninstrumented programs with it.
+# Under a sanitizer's dlopen, NVRTC cannot find its own parts. Python itself leaks,
+# and what installs Pippin would link uninstrumented programs with it.
 test-asan: export UBSAN_OPTIONS = halt_on_error=1:print_stacktrace=1
 test-asan: export ASAN_OPTIONS = allocator_may_return_null=1
 test-asan: clang-tools
 	$(call instrumented,$(ASAN),address,all,$(WITH_PYTHON))
-	$(ASAN)/bin/pippin_tests --gtest_brief=1
+	$(ASAN)/bin/pippin_tests --gtest_brief=1 --gtest_filter='-CudaKernels.*'
 	LD_PRELOAD="$(abspath $(ASAN))/asan.so" ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 \
 	  PIPPIN_BUILD_DIR="$(abspath $(ASAN))" PYTHONPATH="$(abspath $(ASAN))/python" \
 	  $(VENV)/bin/python -m pytest -q --capture=sys \
@@ -139,7 +140,7 @@ test-asan: clang-tools
 test-tsan: clang-tools
 	$(call instrumented,build/tsan,thread,pippin_tests)
 	TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1 \
-	  build/tsan/bin/pippin_tests --gtest_brief=1 --gtest_filter='-*Fork*' $(ARGS)
+	  build/tsan/bin/pippin_tests --gtest_brief=1 --gtest_filter='-*Fork*:CudaKernels.*' $(ARGS)
 
 FUZZ = $(WITH_PIPPIN):.:tests/python $(VENV)/bin/python tests/fuzz/run.py --jobs $(JOBS)
 FUZZ_SECONDS ?= 60

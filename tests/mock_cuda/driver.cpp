@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -64,10 +65,13 @@ struct State {
 
 // Never destroyed, since a process may free its memory at exit.
 State& state = *new State;
-// Never destroyed: static devices push a context at exit, after the thread's own objects have gone.
-thread_local auto& current = *new std::vector<CUcontext>;
+// No destructor: static devices push a context at exit, after the thread's own objects have gone.
+thread_local std::array<CUcontext, 16> pushed;
+thread_local size_t depth;
 
-int current_device() { return static_cast<int>(current.back() - state.contexts); }
+CUcontext current() { return depth == 0 ? nullptr : pushed[depth - 1]; }
+
+int current_device() { return static_cast<int>(current() - state.contexts); }
 CUstream or_legacy(CUstream stream) { return stream ? stream : &state.legacy; }
 
 const Block* block_at(const void* address, size_t bytes) {
@@ -132,7 +136,7 @@ Call::Call(const char* function, bool needs_context) : lock(state.mutex) {
   const auto failure = state.failures.find(function);
   if (failure != state.failures.end() && failure->second.skipped-- == 0) {
     status = failure->second.status;
-  } else if (needs_context && (current.empty() || current.back()->references == 0)) {
+  } else if (needs_context && (!current() || current()->references == 0)) {
     status = misuse((std::string(function) + " without a context").c_str());
   }
 }
@@ -236,14 +240,13 @@ int cuDevicePrimaryCtxRelease_v2(CUdevice device) {
 
 int cuCtxPushCurrent_v2(CUcontext context) {
   MOCK_CALL(false);
-  current.push_back(context);
+  pushed.at(depth++) = context;
   return 0;
 }
 
 int cuCtxPopCurrent_v2(CUcontext* context) {
   MOCK_CALL(true);
-  *context = current.back();
-  current.pop_back();
+  *context = pushed.at(--depth);
   return 0;
 }
 

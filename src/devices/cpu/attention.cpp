@@ -138,7 +138,7 @@ struct AttentionKernel {
                {bias->at(frame, head, row, columns.begin)},
                count,
                columns.size()});
-      if (std::count(&greatest[0], &greatest[count], -INFINITY) < count) return false;
+      if (std::count(greatest.begin(), greatest.begin() + count, -INFINITY) < count) return false;
     }
     return true;
   }

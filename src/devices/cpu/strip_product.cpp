@@ -14,6 +14,7 @@ constexpr int64_t kOneTileRows = 6;
 /// Has the register tile finish the sums, by adding nothing to them.
 void finish(const KernelSet& kernels, DotArgs args) {
   args.tap_count = 0;
+  args.weights = args.out;  // Any address will do, since none is read.
   args.accumulate = true;
   kernels.dot(DType::f32)(args);
 }

@@ -1,3 +1,4 @@
+#include "devices/cpu/simd/extreme_lane.h"
 #include "devices/cpu/simd/vector.h"
 #include "devices/cpu/sum_order.h"
 
@@ -56,8 +57,7 @@ void extreme(const LoopArgs& given) {
     const Floats lanes = fold(
         row_of<const float>(args.in[0], row), args.columns, splat(kIsMax ? -kInfinity : kInfinity),
         [](Floats a, Floats b) { return kIsMax ? maximum(a, b) : minimum(a, b); });
-    const float best =
-        hn::GetLane(kIsMax ? hn::MaxOfLanes(kF32, lanes) : hn::MinOfLanes(kF32, lanes));
+    const float best = extreme_lane<kIsMax>(lanes);
     *row_of<float>(args.out, row) =
         hn::AllFalse(kF32, hn::IsNaN(lanes)) ? best : __builtin_nanf("");
   }

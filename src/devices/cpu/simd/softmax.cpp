@@ -1,3 +1,4 @@
+#include "devices/cpu/simd/extreme_lane.h"
 #include "devices/cpu/simd/maths.h"
 
 namespace pippin::cpu::PIPPIN_ISA {
@@ -21,7 +22,7 @@ HWY_INLINE float prepare_row(float* scores, int64_t columns, Floats scale, Bias 
     store(score, scores + column);
     peak = hn::Max(peak, score);
   }
-  return hn::GetLane(hn::MaxOfLanes(kF32, peak));
+  return extreme_lane<true>(peak);
 }
 
 HWY_INLINE float prepare_row(const SoftmaxArgs& args, int64_t row) {
