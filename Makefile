@@ -131,7 +131,7 @@ test-asan: export ASAN_OPTIONS = allocator_may_return_null=1
 test-asan: clang-tools
 	$(call instrumented,$(ASAN),address,all,$(WITH_PYTHON))
 	$(ASAN)/bin/pippin_tests --gtest_brief=1 --gtest_filter='-CudaKernels.*'
-	LD_PRELOAD="$(abspath $(ASAN))/asan.so" ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 \
+	LD_PRELOAD="$(abspath $(ASAN))/libclang_rt.asan.so" ASAN_OPTIONS=$$ASAN_OPTIONS:detect_leaks=0 \
 	  PIPPIN_BUILD_DIR="$(abspath $(ASAN))" PYTHONPATH="$(abspath $(ASAN))/python" \
 	  $(VENV)/bin/python -m pytest -q --capture=sys \
 	  --ignore=tests/python/test_{c_api,install,packaging}.py $(ARGS)

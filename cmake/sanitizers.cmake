@@ -24,4 +24,5 @@ execute_process(
   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 cmake_path(GET runtime PARENT_PATH runtimes)
 add_link_options(${sanitizers} -shared-libsan LINKER:-rpath,${runtimes})
-file(CREATE_LINK ${runtime} ${PROJECT_BINARY_DIR}/asan.so SYMBOLIC)
+# The runtime finds itself among the loaded libraries by this name.
+file(CREATE_LINK ${runtime} ${PROJECT_BINARY_DIR}/libclang_rt.asan.so SYMBOLIC)

@@ -106,22 +106,22 @@ void Translation::define(std::string_view name, SourceValue result) {
           declared, value.dtype());
     value = mark(value, declared);
   }
-  check(scopes_.back().values.emplace(name, result).second, "two values are called \"{}\"", name);
+  check(scopes_.back().values.add(name, result).second, "two values are called \"{}\"", name);
 }
 
 void Translation::redefine(std::string_view name, Value value) {
-  scopes_.back().values.insert_or_assign(name, SourceValue{value, value.dtype()});
+  scopes_.back().values.add(name, {}).first = {value, value.dtype()};
 }
 
 const SourceValue& Translation::lookup(std::string_view name) {
   size_t level = scopes_.size();
-  while (level > 0 && !scopes_[level - 1].values.contains(name)) --level;
+  while (level > 0 && !scopes_[level - 1].values.find(name)) --level;
   check(level > 0, "no input, constant or earlier op gives the value \"{}\"", name);
   for (; level < scopes_.size(); ++level) {
-    const auto& [value, declared] = scopes_[level - 1].values.at(name);
-    scopes_[level].values.emplace(name, SourceValue{bring_in(level, value), declared});
+    const auto& [value, declared] = *scopes_[level - 1].values.find(name);
+    scopes_[level].values.add(name, {bring_in(level, value), declared});
   }
-  return scopes_.back().values.at(name);
+  return *scopes_.back().values.find(name);
 }
 
 Value Translation::as_declared(std::string_view name) {

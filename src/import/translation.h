@@ -12,7 +12,7 @@
 #include <unordered_map>
 #include <variant>
 
-#include "base/compact_map.h"
+#include "base/name_table.h"
 #include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/known_values.h"
@@ -54,7 +54,7 @@ class Translation {
   /// Gives a name another value, from here to the end of the innermost graph.
   void redefine(std::string_view name, Value value);
   /// Frees a name of the innermost graph, at the end of the block that defined it.
-  void forget(std::string_view name) { scopes_.back().values.erase(name); }
+  void forget(std::string_view name) { scopes_.back().values.remove(name); }
   /// For a file that holds several programs, each with names of its own.
   void forget_names() { scopes_.back().values.clear(); }
   /// The value as it was defined. It must be widened before any arithmetic.
@@ -85,7 +85,7 @@ class Translation {
   struct Scope {
     Graph graph;
     KnownValues known{graph};
-    CompactMap<std::string_view, SourceValue> values;
+    NameTable<SourceValue> values;
     std::vector<Value> captured;
     std::map<int, Value> brought_in;  // By node of the graph around.
     std::map<int, std::vector<Dim>> measured;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/prefetch.h"
 #include "ir/typing.h"
 
 namespace pippin {
@@ -56,6 +57,13 @@ Type Constant::infer(const Typing&) const {
 }
 
 Graph& Graph::operator=(Graph&& other) noexcept {
+  size_t freed = 0;
+  for (std::vector<Node>& block : state_.blocks) {
+    for (Node& node : block) {
+      prefetch_ahead(state_.values, freed++);
+      const Node parts = std::move(node);
+    }
+  }
   state_ = std::move(other.state_);
   for (std::vector<Node>& block : state_.blocks) {
     for (Node& node : block) node.graph = this;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/prefetch.h"
 #include "passes/probes.h"
 
 namespace pippin {
@@ -55,6 +56,7 @@ Graph copy(const Graph& source, const Builder& builder) {
   const std::vector<bool> needed = needed_nodes(source);
   std::vector<Value> copies(source.size());
   for (const Value node : source.nodes()) {
+    prefetch_ahead(source.nodes(), node->id);
     if (!needed[node->id]) continue;
     std::vector<Value> operands;
     for (const Value operand : node->operands) operands.push_back(copies[operand->id]);

@@ -1,5 +1,5 @@
 
-#include "base/compact_map.h"
+#include "base/name_table.h"
 #include "ir/printer.h"
 #include "ops/indexing.h"
 #include "ops/known_values.h"
@@ -128,7 +128,7 @@ class Simplifier {
     if (value->op.flags().impure) return {};
     if (const Value folded = fold(value)) return folded;
     if (const Value simpler = simplify_op(value)) return simpler;
-    return round_->seen.emplace(identity_of(value), value).first->second;
+    return round_->seen.add(identity_of(value), value).first;
   }
 
  private:
@@ -145,7 +145,7 @@ class Simplifier {
     explicit Round(const Graph& graph) : known(graph) {}
 
     KnownValues known;
-    CompactMap<std::pmr::string, Value> seen;
+    NameTable<Value> seen;
   };
 
   std::shared_ptr<Round> round_;

@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/compact_map.h"
 #include "ops/control.h"
 #include "passes/log_sums.h"
 #include "passes/passes.h"
@@ -229,23 +228,23 @@ class Cutter {
     std::ranges::sort(draft.members, {}, [](Value value) { return value->id; });
   }
 
-  Graph graph_of(const Draft& draft) const {
+  Graph graph_of(const Draft& draft) {
     const Program::Stage& stage = draft.stage;
     Graph graph;
-    CompactMap<int, Value> copies;
+    copies_.resize(graph_.size());
     for (const Value value : stage.reads) {
-      copies[value->id] = value.as<Input>() ? graph.add(value->op)
-                                            : graph.input(text("%{}", value->id), value.type());
+      copies_[value->id] = value.as<Input>() ? graph.add(value->op)
+                                             : graph.input(text("%{}", value->id), value.type());
     }
     for (const Value node : draft.members) {
       std::vector<Value> operands;
-      for (const Value operand : node->operands) operands.push_back(copies.at(operand->id));
+      for (const Value operand : node->operands) operands.push_back(copies_[operand->id]);
       graph.set_origins(node->origins);
-      copies[node->id] = graph.add(node->op, std::move(operands));
+      copies_[node->id] = graph.add(node->op, std::move(operands));
     }
     for (size_t i = 0; i < stage.writes.size(); ++i) {
       graph.output(&draft == &drafts_.back() ? graph_.outputs()[i].name : text("%{}", i),
-                   copies.at(stage.writes[i]->id));
+                   copies_[stage.writes[i]->id]);
     }
     graph.set_origins({});
     return graph;
@@ -268,6 +267,7 @@ class Cutter {
   const Partition& placement_;
   std::vector<bool> is_constant_;  // By node, as is the next.
   std::vector<NodeState> nodes_;
+  std::vector<Value> copies_;  // By node: its counterpart in the latest stage that has one.
   std::map<std::string, int> known_from_;  // By symbol: the first round that knows it.
   std::vector<Program::Round> rounds_ = std::vector<Program::Round>(1);
   std::vector<Draft> drafts_;

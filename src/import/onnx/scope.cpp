@@ -19,7 +19,7 @@ bool may_decide(const Object& input) {
 
 void Scope::define(std::string_view name, const Object& object, Source source) {
   Entry& entry = entries_.emplace_back(Entry{name, object, {}, source, reads()});
-  check(blocks_.back().emplace(name, &entry).second, "two values are called \"{}\"", name);
+  check(blocks_.back().add(name, &entry).second, "two values are called \"{}\"", name);
   for (const Value value : values_of({object})) {
     const bool is_content =
         entry.keys.size() < (object.kind == Object::Kind::packed ? 1 : object.parts.size());
@@ -33,7 +33,7 @@ void Scope::define(std::string_view name, const Object& object, Source source) {
 
 const Scope::Entry& Scope::find(std::string_view name) const {
   for (auto block = blocks_.rbegin(); block != blocks_.rend(); ++block) {
-    if (const auto found = block->find(name); found != block->end()) return *found->second;
+    if (const auto* found = block->find(name)) return **found;
   }
   fail("no input, constant or earlier op gives the value \"{}\"", name);
 }

@@ -83,7 +83,7 @@ class Scope {
   const Entry& find(std::string_view name) const;
 
   std::deque<Entry> entries_;
-  std::deque<CompactMap<std::string_view, const Entry*>> blocks_{1};
+  std::deque<NameTable<const Entry*>> blocks_{1};
   std::vector<const Entry*> reads_;
   std::deque<std::string> keys_;
   size_t op_count_ = 0;
