@@ -201,8 +201,8 @@ std::vector<Array> TrainableModel::operator()(const NamedArrays& inputs,
                                      added[key] = graph.input(key, given.at(key).type());
                                    return reshape(added[key], node.shape());
                                  });
-    const Graph passable = with_straight_through(opened, varying);
-    return inlined(raise_composites(simplify(raise_quantized(passable))), given);
+    Graph passable = with_straight_through(opened, varying);
+    return inlined(raise_composites(simplify(raise_quantized(std::move(passable)))), given);
   });
 }
 

@@ -14,7 +14,7 @@ Graph drop_marks(const Graph& graph);
 
 /// Moves matmuls, convs and max pooling from dequantised values to the 8-bit integers behind them.
 /// It comes before `simplify`, which would turn small weights into floats.
-Graph raise_quantized(const Graph& graph);
+Graph raise_quantized(Graph graph);
 
 /// Folds constants and shape arithmetic, removes ops that do nothing, merges duplicates and drops
 /// dead nodes. No result changes, and no large constant is expanded, widened or moved.
@@ -22,12 +22,12 @@ Graph simplify(Graph graph);
 
 /// Evaluates arithmetic, reductions, concats and copying reshapes of large constants, unless the
 /// result would take more memory than they do.
-Graph precompute_weights(const Graph& graph);
+Graph precompute_weights(Graph graph);
 
 /// Recognises what exporters spell out: softmax, the norms, GELU, SiLU, RoPE and attention. It
 /// expects a simplified graph, and never looks through a rounding mark or a cast. What it raises
 /// no longer rounds after each of its ops.
-Graph raise_composites(const Graph& graph);
+Graph raise_composites(Graph graph);
 
 /// Decomposes each composite for which `is_supported` is false.
 Graph expand(Graph graph, const std::function<bool(Value)>& is_supported);

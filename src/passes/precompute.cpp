@@ -60,6 +60,6 @@ Value precomputed(Value value) {
 
 }  // namespace
 
-Graph precompute_weights(const Graph& graph) { return rewrite(graph, precomputed); }
+Graph precompute_weights(Graph graph) { return rewrite(std::move(graph), precomputed); }
 
 }  // namespace pippin

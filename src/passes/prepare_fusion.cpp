@@ -196,6 +196,8 @@ class ViewHoister {
     }
   }
 
+  bool has_work() const { return !std::ranges::all_of(views_, std::ranges::empty); }
+
   Value operator()(Value source, Graph& graph, std::vector<Value> operands) const {
     const Value copy = build(source, graph, std::move(operands));
     return views_[source->id].empty() ? carry_probes(source, copy) : copy;
@@ -273,10 +275,13 @@ Graph prepare_fusion(const Graph& source) {
       return reduce_along_rows(value, sums_own_product(node, uses));
     });
   });
-  graph = rewrite(graph, delay_squeeze);
-  graph = rebuild(graph, GateSplitter(graph));
-  graph = rebuild(graph, RowPicker(graph));
-  return rebuild(graph, ViewHoister(graph));
+  graph = rewrite(std::move(graph), delay_squeeze);
+  if (std::ranges::any_of(graph.nodes(), [](Value node) { return node.as<Slice>(); })) {
+    graph = rebuild(graph, GateSplitter(graph));
+    graph = rebuild(graph, RowPicker(graph));
+  }
+  ViewHoister hoister(graph);
+  return hoister.has_work() ? rebuild(graph, std::move(hoister)) : std::move(graph);
 }
 
 }  // namespace pippin

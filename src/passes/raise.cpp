@@ -213,8 +213,8 @@ Value merge_biases(Value value) {
 
 }  // namespace
 
-Graph raise_composites(const Graph& graph) {
-  return rewrite(graph, [](Value value) -> Value {
+Graph raise_composites(Graph graph) {
+  return rewrite(std::move(graph), [](Value value) -> Value {
     if (const Value refined = refine_log_sum(value)) return refined;
     // The patterns' constants are only as exact as f32.
     if (value.dtype() != DType::f32) return {};

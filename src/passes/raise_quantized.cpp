@@ -193,6 +193,6 @@ Value raise_node(Value value) {
 
 }  // namespace
 
-Graph raise_quantized(const Graph& graph) { return rewrite(graph, raise_node); }
+Graph raise_quantized(Graph graph) { return rewrite(std::move(graph), raise_node); }
 
 }  // namespace pippin

@@ -22,6 +22,26 @@ std::vector<bool> needed_nodes(const Graph& graph) {
   return needed;
 }
 
+bool is_all_needed(const Graph& graph) {
+  const std::vector<bool> needed = needed_nodes(graph);
+  return std::find(needed.begin(), needed.end(), false) == needed.end();
+}
+
+/// Whether a rewrite would give the same graph. If not, it may gain nodes that nothing needs.
+bool is_settled(Graph& graph, const Rule& rule) {
+  const size_t size = graph.size();
+  bool is_same = is_all_needed(graph);
+  for (size_t id = 0; is_same && id < size; ++id) {
+    prefetch_ahead(graph.nodes(), id);
+    const Value node = graph.nodes()[id];
+    graph.set_origins(without_probes(node->origins));
+    const Value replacement = rule(node);
+    is_same = (!replacement || replacement == node) && graph.size() == size;
+  }
+  graph.set_origins({});
+  return is_same;
+}
+
 /// Hands `replacement` the origins of the nodes between `replaced` and the values that it uses.
 void inherit_origins(Value replaced, Value replacement) {
   Graph& graph = replaced.graph();
@@ -91,15 +111,18 @@ Value rewritten(Value source, Graph& graph, std::vector<Value> operands, const R
 
 Graph rebuild(const Graph& source, const Builder& builder) {
   Graph graph = copy(source, builder);
-  const std::vector<bool> needed = needed_nodes(graph);
-  if (std::find(needed.begin(), needed.end(), false) == needed.end()) return graph;
+  if (is_all_needed(graph)) return graph;
   return copy(graph, copy_node);
 }
 
 Graph rewrite(const Graph& source, const Rule& rule) { return rebuild(source, applying(rule)); }
 
+Graph rewrite(Graph&& source, const Rule& rule) {
+  return is_settled(source, rule) ? std::move(source) : rewrite(source, rule);
+}
+
 Graph rewrite_fully(Graph graph, const Rule& rule) {
-  for (bool changed = true; std::exchange(changed, false);) {
+  for (bool changed = true; std::exchange(changed, false) && !is_settled(graph, rule);) {
     graph = copy(graph, applying([&](Value value) {
                    const Value replacement = rule(value);
                    changed |= replacement && replacement != value;

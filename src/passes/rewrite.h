@@ -14,6 +14,9 @@ using Rule = std::function<Value(Value)>;
 /// are already rewritten. A replacement inherits the origins of what it replaces. Nodes that no
 /// output needs are dropped, inputs and control ops excepted.
 Graph rewrite(const Graph& source, const Rule& rule);
+/// The same, but a graph in which there is nothing to replace or drop is not copied. To find that
+/// out, `rule` first sees the nodes of the source, up to the first that it would replace.
+Graph rewrite(Graph&& source, const Rule& rule);
 
 /// Adds to `graph` the counterpart of a source node, given the counterparts of its operands.
 using Builder = std::function<Value(Value source, Graph& graph, std::vector<Value> operands)>;

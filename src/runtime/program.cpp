@@ -33,11 +33,12 @@ Graph prepared(const Graph& source, CompileOptions options) {
   const bool rounds_each_op = options.precision == Precision::declared;
   Graph graph =
       rounds_each_op ? rewrite(source, [](Value) { return Value(); }) : drop_marks(source);
-  if (options.runs(Pass::log_sums) && !rounds_each_op) graph = rewrite(graph, refine_log_sum);
-  if (options.runs(Pass::raise_quantized)) graph = raise_quantized(graph);
+  if (options.runs(Pass::log_sums) && !rounds_each_op)
+    graph = rewrite(std::move(graph), refine_log_sum);
+  if (options.runs(Pass::raise_quantized)) graph = raise_quantized(std::move(graph));
   if (options.runs(Pass::simplify)) graph = simplify(std::move(graph));
-  if (options.runs(Pass::precompute)) graph = precompute_weights(graph);
-  if (options.runs(Pass::raise) && !rounds_each_op) graph = raise_composites(graph);
+  if (options.runs(Pass::precompute)) graph = precompute_weights(std::move(graph));
+  if (options.runs(Pass::raise) && !rounds_each_op) graph = raise_composites(std::move(graph));
   return graph;
 }
 

@@ -54,7 +54,7 @@ class CpuDevice final : public Device {
   std::unique_ptr<const CompiledGraph> compile(Graph graph, Precision precision) const override {
     Machine machine = machine_;
     machine.precision = precision;
-    graph = prepare_fusion(split_group_norms(prepare_decoding(graph)));
+    graph = prepare_fusion(split_group_norms(prepare_decoding(std::move(graph))));
     const auto lower = [&](Graph g) { return std::make_unique<CpuGraph>(machine, std::move(g)); };
     return machine.options.borrow_weights ? compile_borrowing(std::move(graph), lower)
                                           : lower(std::move(graph));

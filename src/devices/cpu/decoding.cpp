@@ -45,6 +45,6 @@ Value for_decoding(Value node) {
 
 }  // namespace
 
-Graph prepare_decoding(const Graph& graph) { return rewrite(graph, for_decoding); }
+Graph prepare_decoding(Graph graph) { return rewrite(std::move(graph), for_decoding); }
 
 }  // namespace pippin::cpu

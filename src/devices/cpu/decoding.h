@@ -11,6 +11,6 @@ inline constexpr int64_t kMostDirectQueries = 8;
 
 /// Has such an attention read less. Heads that share their keys become the queries of one head, and
 /// a cache in f16 is not widened beforehand.
-Graph prepare_decoding(const Graph& graph);
+Graph prepare_decoding(Graph graph);
 
 }  // namespace pippin::cpu

@@ -85,10 +85,11 @@ void reduce(const LoopArgs& args) {
 
 template <class T>
 void copy_rows(const LoopArgs& args) {
+  constexpr int64_t kSize = sizeof(T);
   for (int64_t row = 0; row < args.rows; ++row) {
-    std::memcpy(static_cast<T*>(args.out.data) + row * args.out.pitch,
-                static_cast<const T*>(args.in[0].data) + row * args.in[0].pitch,
-                args.columns * sizeof(T));
+    std::memcpy(static_cast<std::byte*>(args.out.data) + row * args.out.pitch * kSize,
+                static_cast<const std::byte*>(args.in[0].data) + row * args.in[0].pitch * kSize,
+                args.columns * kSize);
   }
 }
 

@@ -11,7 +11,7 @@ HWY_INLINE auto element(const T* row, int64_t column) {
     return static_cast<uint8_t>(row[column].byte != 0);
   } else {
     T value;
-    __builtin_memcpy(&value, row + column, sizeof(T));
+    copy_bytes(&value, row + column, sizeof(T));
     return value;
   }
 }
@@ -27,7 +27,7 @@ HWY_INLINE void apply_rows(const LoopArgs args) {
     for (int64_t i = 0; i < args.columns; ++i) {
       const auto result = static_cast<Result>(
           compute(kFn, element(left, i * kLeftStep), element(right, i * kRightStep)));
-      __builtin_memcpy(out + i, &result, sizeof(result));
+      copy_bytes(out + i, &result, sizeof(result));
     }
   }
 }

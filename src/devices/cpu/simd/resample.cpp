@@ -25,7 +25,7 @@ void resample_rows(ResampleArgs args) {
       asm("");  // Keeps this short loop from being vectorised.
       args.out[c] = sum([&](const float* row, float weight) {
         float element = 0;
-        __builtin_memcpy(&element, row + c, sizeof(element));
+        copy_bytes(&element, row + c, sizeof(element));
         return element * weight;
       });
     }

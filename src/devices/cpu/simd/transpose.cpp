@@ -57,7 +57,7 @@ void transpose(const LoopArgs& given) {
       } else {
         for (int64_t y = 0; y < rows; ++y) {
           for (int64_t x = 0; x < columns; ++x)
-            __builtin_memcpy(to + y * pitch + x, from + x * step + y, sizeof(float));
+            copy_bytes(to + y * pitch + x, from + x * step + y, sizeof(float));
         }
       }
     }
@@ -86,7 +86,7 @@ void every_other(const LoopArgs& given) {
     }
 #endif
     for (; column < args.columns; ++column)
-      __builtin_memcpy(to + column, from + 2 * column, sizeof(float));
+      copy_bytes(to + column, from + 2 * column, sizeof(float));
   }
 }
 

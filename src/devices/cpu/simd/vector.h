@@ -109,6 +109,11 @@ HWY_INLINE Floats in_register(Floats x) {
 
 HWY_INLINE float sum_of(Floats x) { return hn::GetLane(hn::SumOfLanes(kF32, x)); }
 
+/// Given typed pointers, clang would take them to be aligned.
+HWY_INLINE void copy_bytes(void* to, const void* from, size_t count) {
+  __builtin_memcpy(to, from, count);
+}
+
 // Loads cast to f32, and stores cast from it, as `convert` does. No address need be aligned.
 
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kF32, from); }
@@ -143,7 +148,7 @@ HWY_INLINE Floats load(const Bool* from) { return hn::Min(load(&from->byte), spl
 
 HWY_INLINE Floats load_splat(const float* from) {
   float value = 0;
-  __builtin_memcpy(&value, from, sizeof(value));
+  copy_bytes(&value, from, sizeof(value));
   return splat(value);
 }
 
@@ -191,7 +196,7 @@ HWY_INLINE Floats load_first(int64_t count, const T* from) {
     return hn::MaskedLoad(hn::FirstN(kF32, count), kF32, from);
   } else {
     T padded[kLanes] = {};
-    __builtin_memcpy(padded, from, count * sizeof(T));
+    copy_bytes(padded, from, count * sizeof(T));
     return load(padded);
   }
 }
@@ -203,7 +208,7 @@ HWY_INLINE void store_first(int64_t count, Vector x, T* to) {
   } else {
     T padded[kLanes];
     store(x, padded);
-    __builtin_memcpy(to, padded, count * sizeof(T));
+    copy_bytes(to, padded, count * sizeof(T));
   }
 }
 

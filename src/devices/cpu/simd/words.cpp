@@ -34,7 +34,7 @@ void to_words(const LoopArgs& given) {
     const auto convert_row = [&](int64_t step) __attribute__((always_inline)) {
       for (int64_t i = 0; i < args.columns; ++i) {
         From element;
-        __builtin_memcpy(&element, from + i * step, sizeof(From));
+        copy_bytes(&element, from + i * step, sizeof(From));
         to[i] = kConvert(element);
       }
     };
