@@ -32,6 +32,7 @@ class Browser:
                 *("sh", "-c", 'exec "$@" 3<&0 4>&1 1>&2', "sh"),  # The pipe's ends are 3 and 4.
                 *(PROGRAM, *FLAGS, f"--user-data-dir={folder / 'profile'}"),
             ],
+            env=os.environ | {"LD_PRELOAD": ""},  # It hangs under a sanitizer.
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
