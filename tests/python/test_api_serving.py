@@ -18,6 +18,7 @@ from onnx_builder import make_model, node
 from small_models import assert_same, sample
 
 MB = 1 << 20
+on_the_real_heap = pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer keeps blocks")
 
 
 def chain(layers):
@@ -119,6 +120,7 @@ def test_a_child_that_is_forked_during_a_run_can_run(deep):
     assert child.exitcode == 0
 
 
+@on_the_real_heap
 def test_memory_levels_off_over_random_shapes():
     model = chain(20)
     counts = np.random.default_rng(0).permutation(np.arange(1, 1001))
@@ -130,6 +132,7 @@ def test_memory_levels_off_over_random_shapes():
     assert resident_bytes() - early < 2 * MB
 
 
+@on_the_real_heap
 def test_outputs_of_many_sizes_leave_no_holes_in_the_heap():
     """In a process of its own, whose heap has none yet."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -148,6 +151,7 @@ def growth_over_output_sizes():
     return resident_bytes() - early
 
 
+@on_the_real_heap
 def test_released_memory_goes_back_to_the_system():
     model = chain(2)
     model.release_memory()

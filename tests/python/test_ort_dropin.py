@@ -1,6 +1,7 @@
 """`pippin.ort`, beside ONNX Runtime itself."""
 
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -269,7 +270,7 @@ from onnxruntime.transformers.io_binding_helper import TypeHelper
 assert TypeHelper.ort_type_to_numpy_type("tensor(double)").__name__ == "float64"
 """
     script.write_text(CLIENT + helper_use)
-    environment = {"PYTHONPATH": f"{Path(pippin.__file__).parents[1]}:{packages}"}
+    environment = os.environ | {"PYTHONPATH": f"{Path(pippin.__file__).parents[1]}:{packages}"}
     command = "-S", "-m", "pippin.ort", "--devices", "reference", script, path
     assert python(*command, env=environment) == ANSWER
 
