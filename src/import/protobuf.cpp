@@ -180,9 +180,8 @@ std::vector<std::string_view> Message::strings(uint32_t field) const {
 }
 
 std::vector<Message> Message::messages(uint32_t field) const {
-  std::vector<Message> messages;
-  for (const std::string_view piece : pieces(field)) messages.emplace_back(piece);
-  return messages;
+  const std::vector<std::string_view> found = pieces(field);
+  return {found.begin(), found.end()};
 }
 
 std::vector<int64_t> Message::numbers(uint32_t field, Encoding encoding) const {
