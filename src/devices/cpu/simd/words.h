@@ -15,7 +15,7 @@ struct Word {
 
 template <class Weight>
 inline constexpr bool kSumsIntegers = false;
-template <Arithmetic kArithmetic>
+template <Arithmetic kArithmetic>  // NOLINTNEXTLINE(google-readability-casting): there is none.
 inline constexpr bool kSumsIntegers<Word<kArithmetic>> = is_integer(kArithmetic);
 
 template <Arithmetic kArithmetic>
