@@ -1,4 +1,5 @@
-# PIPPIN_SANITIZE, for clang. The runtime is shared, so that Python can preload it for the module.
+# PIPPIN_SANITIZE, for clang. The runtime is shared, so that Python can preload it for the module, and
+# the tests can have an `operator new` of their own.
 
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang" OR NOT PIPPIN_SANITIZE MATCHES "^(address|thread)$")
   message(FATAL_ERROR "PIPPIN_SANITIZE is address or thread, and needs clang")
@@ -10,19 +11,20 @@ set(PIPPIN_LEAF_OPTIMISATION -O1)
 add_compile_options(-fno-omit-frame-pointer "SHELL:-Xclang -fno-pch-timestamp")
 
 if(PIPPIN_SANITIZE STREQUAL "thread")
-  add_compile_options(-fsanitize=thread)
-  add_link_options(-fsanitize=thread)
-  return()
+  set(name tsan)
+  set(sanitizers -fsanitize=thread)
+else()
+  set(name asan)
+  # The two checks that are left out compare types across libraries, whose symbols are hidden.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
-
-# The two checks that are left out compare types across libraries, whose symbols are hidden.
-set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function)
 add_compile_options(${sanitizers})
-add_compile_definitions(_GLIBCXX_ASSERTIONS)
+
 execute_process(
-  COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+  COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.${name}-${CMAKE_SYSTEM_PROCESSOR}.so
   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 cmake_path(GET runtime PARENT_PATH runtimes)
 add_link_options(${sanitizers} -shared-libsan LINKER:-rpath,${runtimes})
 # The runtime finds itself among the loaded libraries by this name.
-file(CREATE_LINK ${runtime} ${PROJECT_BINARY_DIR}/libclang_rt.asan.so SYMBOLIC)
+file(CREATE_LINK ${runtime} ${PROJECT_BINARY_DIR}/libclang_rt.${name}.so SYMBOLIC)
