@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,13 +47,16 @@ class Command:
         return result.stdout
 
     def _run(self, arguments, environment):
-        return subprocess.run(
+        result = subprocess.run(
             [self.program, *map(str, arguments)],
             env=os.environ | environment,
             capture_output=True,
             text=True,
             errors="replace",
         )
+        # The mock of CUDA runs a kernel's threads as fibres, of which AddressSanitizer warns.
+        result.stderr = re.sub(r"==\d+==WARNING: .* makecontext/.*\n", "", result.stderr)
+        return result
 
 
 @pytest.fixture(scope="session")

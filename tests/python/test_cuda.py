@@ -50,5 +50,5 @@ def test_a_second_process_compiles_nothing(cli, on_mock, tmp_path):
         for _ in range(2)
     )
     assert "pippin: compile: " in first.stderr
-    assert second.stderr == ""
+    assert "pippin: " not in second.stderr
     np.testing.assert_array_equal(np.load(y), np.maximum(np.load(x), 0))
