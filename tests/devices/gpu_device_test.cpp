@@ -315,7 +315,7 @@ TEST_F(GpuDevice, GivesAForkedChildAnError) {
 
 TEST_F(GpuDevice, StoresDeclaredValuesNarrowUnderAutoAndHandsThemToALibrary) {
   for (const GpuCase& one : gpu_cases()) {
-    if (!one.narrow) continue;
+    if (!one.name.starts_with("layers_in_")) continue;
     SCOPED_TRACE(one.name);
     const Tensors& inputs = one.calls[0];
     const Tensors wide = run(one.graph, inputs, reference_device(), {Precision::f32});

@@ -43,6 +43,7 @@ struct pippin::cuda::MatrixLayout : Attributes {
   int64_t stride;
 };
 
+size_t cublasLtGetVersion() { return 130100; }
 const char* cublasLtGetStatusString(int) { return "the mock says no"; }
 
 int cublasLtCreate(cublasLtHandle_t* handle) {

@@ -19,14 +19,7 @@ static const EmulatedThread* running;
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, float{x})
 #define __umul64hi(a, b) static_cast<unsigned long long>(__uint128_t{a} * (b) >> 64)
 #define __popcll __builtin_popcountll
-
-// The only PTX is in the prelude's two conversions, between `x` and `bits`.
-#define asm(...)                                       \
-  if (__builtin_strstr(#__VA_ARGS__, "cvt.f32.f16")) { \
-    x = running->from_half(bits);                      \
-  } else {                                             \
-    bits = running->to_half(x);                        \
-  }
+#define __fdividef(a, b) ((a) / (b))
 
 template <class T>
 T min(T a, T b) {
@@ -51,6 +44,64 @@ T __shfl_xor_sync(unsigned /*members*/, T value, int gap) {
   __builtin_memcpy(&value, &bits, sizeof(T));
   return value;
 }
+
+// What the prelude writes in PTX, with the layouts of NVIDIA's manual.
+
+inline float from_f16(unsigned short bits) { return running->from_half(bits); }
+inline unsigned short to_f16(float x) { return running->to_half(x); }
+inline float quick_exp(float x) { return exp(x); }
+static float from_bf16(unsigned short bits);
+static unsigned short to_bf16(float x);
+
+#define word_of_f16(first, second) (to_f16(first) | unsigned{to_f16(second)} << 16)
+#define word_of_bf16(first, second) (to_bf16(first) | unsigned{to_bf16(second)} << 16)
+#define multiply_f16(...) multiply_in_warp(from_f16, __VA_ARGS__)
+#define multiply_bf16(...) multiply_in_warp(from_bf16, __VA_ARGS__)
+#define load_matrices(...) load_in_warp(false, __VA_ARGS__)
+#define load_transposes(...) load_in_warp(true, __VA_ARGS__)
+
+/// Calls `use` with the `own` of each thread of the warp, while none of them can go on.
+template <class T, class Use>
+void with_warp(T own, Use use) {
+  static T all[1024];
+  all[threadIdx.x] = own;
+  running->shuffle(0, 0);
+  use(all + threadIdx.x / 32 * 32, threadIdx.x % 32);
+  running->shuffle(0, 0);
+}
+
+inline void multiply_in_warp(float (*widen)(unsigned short), float* sums, const unsigned* a,
+                             const unsigned* b) {
+  struct Factors {
+    const unsigned* a;
+    const unsigned* b;
+  };
+  with_warp(Factors{a, b}, [&](const Factors* warp, unsigned lane) {
+    for (unsigned i = 0; i < 4; ++i) {
+      for (unsigned k = 0; k < 16; ++k) {
+        const unsigned left = warp[lane / 4 * 4 + k % 8 / 2].a[k / 8 * 2 + i / 2];
+        const unsigned right = warp[(lane % 4 * 2 + i % 2) * 4 + k % 8 / 2].b[k / 8];
+        sums[i] += widen(left >> k % 2 * 16) * widen(right >> k % 2 * 16);
+      }
+    }
+  });
+}
+
+inline void load_in_warp(bool transposes, unsigned* words, const unsigned short* row) {
+  with_warp(row, [&](const unsigned short* const* rows, unsigned lane) {
+    for (unsigned matrix = 0; matrix < 4; ++matrix, rows += 8) {
+      const auto at = [&](unsigned column) -> unsigned {
+        return transposes ? rows[column][lane / 4] : rows[lane / 4][column];
+      };
+      words[matrix] = at(lane % 4 * 2) | at(lane % 4 * 2 + 1) << 16;
+    }
+  });
+}
+
+inline void start_copy(void* to, const void* from, bool is_there) {
+  is_there ? __builtin_memcpy(to, from, 16) : __builtin_memset(to, 0, 16);
+}
+inline void finish_copies() {}
 
 template <class Parameter>
 constexpr unsigned long parameter_bytes(void (*)(Parameter)) {

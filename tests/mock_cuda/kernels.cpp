@@ -161,12 +161,13 @@ int cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name)
   return *function ? 0 : 500;
 }
 
-int cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned grid_y, unsigned grid_z,
-                   unsigned threads, unsigned block_y, unsigned block_z, unsigned, CUstream stream,
-                   void** parameters, void**) {
+int cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** parameters, void**) {
   MOCK_CALL(true);
+  const unsigned blocks = config->grid[0];
+  const unsigned threads = config->block[0];
+  const CUstream stream = config->hStream;
   if (blocks == 0 || blocks >= 1U << 31 || threads == 0 || threads > 1024 ||
-      grid_y * grid_z * block_y * block_z != 1) {
+      config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1) {
     return mock::misuse("a launch of a size that is not allowed");
   }
   const auto* first = static_cast<const char*>(parameters[0]);

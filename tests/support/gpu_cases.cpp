@@ -99,6 +99,26 @@ GpuCase rotary() {
   return b.at("rotary", {3e-6}, {{0, 0, 21, 0}});
 }
 
+/// Rows of fixed widths, which threads hold: evenly, with some left over, and in several warps.
+GpuCase held_rows() {
+  Builder b;
+  for (const int64_t width : {4, 12, 64, 200, 1028}) {
+    const Value x = b.input(f32, {kM, width}) * b.input(f32, {width});
+    b.output(softmax(rms_norm(x, {-1}, 1e-5), -1));
+    b.output(x);
+  }
+  return b.at("held_rows", {3e-6}, {{0, 0, 1, 0}, {0, 0, 7, 0}});
+}
+
+GpuCase pools() {
+  Builder b;
+  const Value x = transpose(b.input(f32, {kB, kM, kN, 12}), {0, 3, 1, 2});
+  const Sliding halving{{2, 2}, {1, 1}, {1, 1}, {1, 1}};
+  b.output(relu(pool(x, {Pool::Kind::max, {3, 3}, halving})));
+  b.output(-pool(x, {Pool::Kind::average, {3, 2}, halving}));
+  return b.at("pools", {1e-6}, {{2, 0, 11, 9}, {1, 0, 2, 3}});
+}
+
 GpuCase matmuls() {
   Builder b;
   const Value x = b.input(f32, {kB, kM, kK});
@@ -235,6 +255,30 @@ GpuCase narrow_layers(DType dtype) {
   return result;
 }
 
+/// Whole and ragged tiles of keys, idle warps, padded heads, shared keys and a mask.
+GpuCase narrow_attention(DType dtype, int64_t depth, int64_t width) {
+  Builder b;
+  const auto source_op = [&](const char* name) {
+    b.graph.set_origins({std::make_shared<SourceOp>(SourceOp{name, name, dtype})});
+  };
+  const Value q = transpose(widen(b.input(dtype, {kM, 2, depth})), {1, 0, 2});
+  const Value k = widen(b.input(dtype, {1, kN, depth}));
+  const Value v = widen(b.input(dtype, {2, kN, width}));
+  source_op("attention");
+  // The first tile is hidden from every query, unless it is also the last.
+  const Value first_seen = dims_value(b.graph, {floor_div(kN, 100) * 70}, i64);
+  const Value mask = select(apply(Fn::less, iota(b.graph, kN), first_seen),
+                            scalar(b.graph, f32, -HUGE_VAL), b.input(f32, {kM, kN}));
+  const Value plain = attention(q, k, v, {}, 0.3);
+  b.output(attention(q, k, v, mask, 0.3));
+  source_op("cast");
+  b.output(cast(plain, dtype));
+  GpuCase result = b.at(text("attention_in_{}_{}", dtype, depth), {dtype == f16 ? 2e-3 : 2e-2},
+                        {{0, 0, 1, 1}, {0, 0, 19, 147}, {0, 0, 131, 64}});
+  result.narrow = true;
+  return result;
+}
+
 }  // namespace
 
 const std::vector<GpuCase>& gpu_cases() {
@@ -242,11 +286,13 @@ const std::vector<GpuCase>& gpu_cases() {
     std::vector<GpuCase> all;
     for (const DType dtype : {f32, f64, boolean, i8, u8, i16, u16, i32, u32, i64, u64})
       all.push_back(functions(dtype));
-    for (const auto make : {packs, many_operands, norms, rotary, matmuls, convs, attentions,
-                            indices, recurrences, boxes, compressed}) {
+    for (const auto make : {packs, many_operands, norms, rotary, held_rows, pools, matmuls, convs,
+                            attentions, indices, recurrences, boxes, compressed}) {
       all.push_back(make());
     }
     for (const DType dtype : {f16, bf16}) all.push_back(narrow_layers(dtype));
+    all.push_back(narrow_attention(f16, 24, 40));
+    all.push_back(narrow_attention(bf16, 128, 8));
     for (uint64_t seed = 0; seed < 10; ++seed) {
       auto [graph, inputs] = random_graph(Menu::exact, seed);
       all.push_back({text("random_exact_{}", seed), std::move(graph), {inputs}, kSameBits});

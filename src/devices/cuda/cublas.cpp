@@ -15,11 +15,19 @@ namespace {
 
 /// Lets the heuristic choose kernels that split their sums. A routine takes only what it needs.
 constexpr uint64_t kMaxScratchBytes = 32 << 20;
+constexpr int kMaxChoices = 8;
+/// A smaller product takes a few microseconds by any algorithm.
+constexpr double kFlopsWorthTiming = 5e8;
 /// A batch is one axis of the grid.
 constexpr int64_t kMaxBatch = 65535;
 
 /// A batch of matrices as they lie in memory: column after column.
 struct Matrices {
+  std::string description() const {
+    return text("{}[{}, {}, {}] by {}{}", dtype, batch, columns, rows, column_stride,
+                is_transposed ? " turned" : "");
+  }
+
   DType dtype;
   int64_t rows;
   int64_t columns;
@@ -74,48 +82,63 @@ struct Factors {
   Matrices right;
   Matrices result;
   bool is_swapped;  ///< Whether `left` is the problem's b.
-  const std::optional<gpu::Operand>& bias;
+  std::optional<gpu::Operand> bias;
 };
 
 class Product final : public gpu::Routine {
  public:
-  Product(const CublasLt& api, cublasLtHandle_t handle, const Factors& factors)
+  using Choices = std::vector<cublasLtMatmulHeuristicResult_t>;
+
+  /// Runs the first of `choices`. Given none, it asks for them.
+  Product(const CublasLt& api, cublasLtHandle_t handle, const Factors& factors,
+          Choices choices = {})
       : api_(api),
         handle_(handle),
+        factors_(factors),
         operation_(make(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescDestroy,
                         CUBLAS_COMPUTE_32F, CUDA_R_32F)),
         left_(describe(api, factors.left)),
         right_(describe(api, factors.right)),
         result_(describe(api, factors.result)),
-        is_swapped_(factors.is_swapped),
-        has_bias_(factors.bias.has_value()) {
+        choices_(std::move(choices)) {
     const auto turn = [](const Matrices& m) { return m.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
     const auto& setter = api.cublasLtMatmulDescSetAttribute;
     set(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSA, turn(factors.left));
     set(setter, operation_, CUBLASLT_MATMUL_DESC_TRANSB, turn(factors.right));
-    if (has_bias_) {
+    if (factors.bias) {
       set(setter, operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
       // The heuristic learns the alignment from this pointer, which it doesn't follow.
       set_bias(reinterpret_cast<void*>(factors.bias->alignment));
     }
-    choose_algorithm(factors);
+    if (choices_.empty()) ask_for_choices();
   }
 
-  int64_t scratch_bytes() const override { return static_cast<int64_t>(choice_.workspaceSize); }
+  std::string contest() const override {
+    if (!is_worth_timing() || is_left_out("contests")) return {};
+    return text("matmul of {} and {} to {} by cuBLASLt {}", factors_.left.description(),
+                factors_.right.description(), factors_.result.description(),
+                api_.cublasLtGetVersion.unchecked());
+  }
+  std::unique_ptr<const gpu::Routine> runner_up() const override {
+    if (choices_.size() == 1) return nullptr;
+    return std::make_unique<Product>(api_, handle_, factors_,
+                                     Choices(choices_.begin() + 1, choices_.end()));
+  }
+  int64_t scratch_bytes() const override { return static_cast<int64_t>(choices_[0].workspaceSize); }
 
   void run(gpu::Queue& queue, std::span<const gpu::Pointer> tensors,
            gpu::Pointer scratch) const override {
     const float one = 1;
     const float zero = 0;
-    const void* left = raw(tensors[is_swapped_ ? 1 : 0]);
-    const void* right = raw(tensors[is_swapped_ ? 0 : 1]);
+    const void* left = raw(tensors[factors_.is_swapped ? 1 : 0]);
+    const void* right = raw(tensors[factors_.is_swapped ? 0 : 1]);
     void* result = raw(tensors[2]);
     const std::lock_guard lock(mutex_);
-    if (has_bias_) set_bias(raw(tensors[3]));
+    if (factors_.bias) set_bias(raw(tensors[3]));
     static_cast<Stream&>(queue).submit([&](CUstream stream) {
       api_.cublasLtMatmul(handle_, operation_.get(), &one, left, left_.get(), right, right_.get(),
-                          &zero, result, result_.get(), result, result_.get(), &choice_.algo,
-                          raw(scratch), choice_.workspaceSize, stream);
+                          &zero, result, result_.get(), result, result_.get(), &choices_[0].algo,
+                          raw(scratch), choices_[0].workspaceSize, stream);
     });
   }
 
@@ -124,7 +147,14 @@ class Product final : public gpu::Routine {
     set(api_.cublasLtMatmulDescSetAttribute, operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   }
 
-  void choose_algorithm(const Factors& factors) {
+  bool is_worth_timing() const {
+    const Matrices& left = factors_.left;
+    return 2.0 * left.batch * static_cast<double>(left.rows * left.columns) *
+               static_cast<double>(factors_.result.columns) >=
+           kFlopsWorthTiming;
+  }
+
+  void ask_for_choices() {
     const auto wishes =
         make(api_.cublasLtMatmulPreferenceCreate, api_.cublasLtMatmulPreferenceDestroy);
     const auto wish = [&](int attribute, auto value) {
@@ -133,26 +163,28 @@ class Product final : public gpu::Routine {
     wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxScratchBytes);
     // The other ways to join a split sum round its parts to the result's type.
     wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, factors.left.alignment);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, factors.right.alignment);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, factors.result.alignment);
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, factors.result.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, factors_.left.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, factors_.right.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, factors_.result.alignment);
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, factors_.result.alignment);
+    choices_.resize(is_worth_timing() ? kMaxChoices : 1);
     int found = 0;
     api_.cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), left_.get(), right_.get(),
-                                        result_.get(), result_.get(), wishes.get(), 1, &choice_,
-                                        &found);
-    check(found > 0 && choice_.state == 0, "cuBLASLt offers no algorithm");
+                                        result_.get(), result_.get(), wishes.get(),
+                                        static_cast<int>(choices_.size()), choices_.data(), &found);
+    choices_.resize(found);
+    std::erase_if(choices_, [](const auto& choice) { return choice.state != 0; });
+    check(!choices_.empty(), "cuBLASLt offers no algorithm");
   }
 
   const CublasLt& api_;
   cublasLtHandle_t handle_;
+  Factors factors_;
   Owned<cublasLtMatmulDesc_t> operation_;
   Owned<cublasLtMatrixLayout_t> left_;
   Owned<cublasLtMatrixLayout_t> right_;
   Owned<cublasLtMatrixLayout_t> result_;
-  bool is_swapped_;
-  bool has_bias_;
-  cublasLtMatmulHeuristicResult_t choice_{};
+  Choices choices_;
   mutable std::mutex mutex_;  // The bias's address is part of the operation.
 };
 

@@ -14,7 +14,11 @@
 namespace pippin::cuda {
 namespace {
 
+// Architectures, and a version of the driver.
 constexpr int kFirstWithTensorCores = 70;
+constexpr int kFirstWithWarpProducts = 80;
+constexpr int kFirstToOverlap = 90;
+constexpr int kFirstToRecordOverlaps = 12030;
 
 /// What every GPU needs.
 struct Installation {
@@ -64,7 +68,8 @@ struct Installation {
             .dialect = gpu::Dialect::cuda,
             .memory_bytes = static_cast<int64_t>(bytes),
             .largest_allocation = static_cast<int64_t>(bytes),
-            .prefers_narrow = architecture(index) >= kFirstWithTensorCores};
+            .prefers_narrow = architecture(index) >= kFirstWithTensorCores,
+            .has_warp_products = architecture(index) >= kFirstWithWarpProducts};
   }
 
   std::shared_ptr<const DriverApi> api;
@@ -128,7 +133,9 @@ class CudaDriver final : public gpu::Driver {
       : folders_(std::move(folders)),
         description_(installation.describe(index)),
         compiler_(installation.nvrtc, installation.architecture(index)),
-        context_(std::make_shared<PrimaryContext>(installation.api, index)) {}
+        context_(std::make_shared<PrimaryContext>(installation.api, index)),
+        can_overlap_(installation.architecture(index) >= kFirstToOverlap &&
+                     installation.api->version >= kFirstToRecordOverlaps) {}
 
   const gpu::Description& description() const override { return description_; }
   gpu::Allocation allocate(int64_t bytes) const override { return context_->allocate(bytes); }
@@ -138,7 +145,7 @@ class CudaDriver final : public gpu::Driver {
     return std::make_unique<LoadedModule>(*context_, binary);
   }
   std::unique_ptr<gpu::Queue> make_queue() const override {
-    return std::make_unique<Stream>(context_);
+    return std::make_unique<Stream>(context_, can_overlap_ && !is_left_out("overlap"));
   }
 
   std::optional<gpu::Pointer> locate(const TensorView& view) const override {
@@ -163,6 +170,7 @@ class CudaDriver final : public gpu::Driver {
   gpu::Description description_;
   Compiler compiler_;
   std::shared_ptr<const PrimaryContext> context_;
+  bool can_overlap_;
   Optional<Cublas> cublas_;
   Optional<Dnn> cudnn_;
 };

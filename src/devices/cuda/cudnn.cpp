@@ -17,38 +17,6 @@ constexpr size_t kAttentionVersion = 91301;
 /// decoding, whose keys grow on every call.
 constexpr int64_t kMinQueries = 32;
 
-class Operation final : public gpu::Routine {
- public:
-  Operation(const Cudnn& api, const PrimaryContext& context, std::string problem,
-            std::shared_ptr<const CudnnPlan> plan)
-      : api_(api), context_(context), problem_(std::move(problem)), plan_(std::move(plan)) {}
-
-  std::string contest() const override {
-    if (is_left_out("contests")) return {};
-    return text("{} by cuDNN {}", problem_, api_.cudnnGetVersion.unchecked());
-  }
-  int64_t scratch_bytes() const override { return plan_->scratch_bytes(); }
-
-  void run(gpu::Queue& queue, std::span<const gpu::Pointer> tensors,
-           gpu::Pointer scratch) const override {
-    auto& owner = static_cast<Stream&>(queue);
-    owner.submit([&](CUstream stream) {
-      if (!owner.cudnn_handle()) {
-        auto handle = make(api_.cudnnCreate, api_.cudnnDestroy);
-        api_.cudnnSetStream(handle.get(), stream);
-        owner.cudnn_handle() = context_.hold(std::move(handle));
-      }
-      plan_->run(owner.cudnn_handle().get(), tensors, scratch);
-    });
-  }
-
- private:
-  const Cudnn& api_;
-  const PrimaryContext& context_;
-  std::string problem_;
-  std::shared_ptr<const CudnnPlan> plan_;
-};
-
 /// cuDNN has no conv along one axis, so that gets a second.
 Extents at_least(size_t rank, Extents values, int64_t filler) {
   if (values.size() < rank) values.push_back(filler);
@@ -87,22 +55,61 @@ std::optional<gpu::Operand> in_aligned_rows(gpu::Operand operand) {
 
 }  // namespace
 
+class Dnn::Operation final : public gpu::Routine {
+ public:
+  Operation(const Dnn& dnn, Request request, std::shared_ptr<const CudnnPlan> plan)
+      : dnn_(dnn), request_(std::move(request)), plan_(std::move(plan)) {}
+
+  std::string contest() const override {
+    if (is_left_out("contests")) return {};
+    return text("{} by cuDNN {}", request_.problem, dnn_.api_.cudnnGetVersion.unchecked());
+  }
+  int64_t scratch_bytes() const override { return plan_->scratch_bytes(); }
+
+  std::unique_ptr<const gpu::Routine> runner_up() const override {
+    const PrimaryContext::Scope scope(dnn_.context_);
+    try {
+      return dnn_.routine_for({request_.problem, request_.describe, plan_->engine() + 1});
+    } catch (const Error&) {  // No other engine will do.
+      return nullptr;
+    }
+  }
+
+  void run(gpu::Queue& queue, std::span<const gpu::Pointer> tensors,
+           gpu::Pointer scratch) const override {
+    auto& owner = static_cast<Stream&>(queue);
+    owner.submit([&](CUstream stream) {
+      if (!owner.cudnn_handle()) {
+        auto handle = make(dnn_.api_.cudnnCreate, dnn_.api_.cudnnDestroy);
+        dnn_.api_.cudnnSetStream(handle.get(), stream);
+        owner.cudnn_handle() = dnn_.context_.hold(std::move(handle));
+      }
+      plan_->run(owner.cudnn_handle().get(), tensors, scratch);
+    });
+  }
+
+ private:
+  const Dnn& dnn_;
+  Request request_;
+  std::shared_ptr<const CudnnPlan> plan_;
+};
+
 Dnn::Dnn(const Folders& folders, const PrimaryContext& context)
     : api_(folders),
       context_(context),
       handle_(context.hold(make(api_.cudnnCreate, api_.cudnnDestroy))) {}
 
-std::unique_ptr<const gpu::Routine> Dnn::routine_for(const std::string& key,
-                                                     const Describe& describe) const {
+std::unique_ptr<const gpu::Routine> Dnn::routine_for(const Request& request) const {
   const std::lock_guard lock(mutex_);
   if (plans_.size() == kMaxPlans) plans_.clear();
-  const auto [entry, is_new] = plans_.try_emplace(key);
+  const auto [entry, is_new] = plans_.try_emplace({request.problem, request.first_engine});
   if (is_new) {
     auto plan = std::make_unique<CudnnPlan>(api_);
-    within(key, [&] { plan->build(handle_.get(), describe(*plan)); });
+    within(request.problem,
+           [&] { plan->build(handle_.get(), request.describe(*plan), request.first_engine); });
     entry->second = context_.hold(std::move(plan));
   }
-  return entry->second ? std::make_unique<Operation>(api_, context_, key, entry->second) : nullptr;
+  return entry->second ? std::make_unique<Operation>(*this, request, entry->second) : nullptr;
 }
 
 std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::ConvProblem& problem) const {
@@ -118,7 +125,7 @@ std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::ConvProblem& problem) c
   const std::string key =
       text("conv of {} and {} to {}, with {} {} {} {}", input->description(),
            weights->description(), result->description(), strides, dilations, before, after);
-  return routine_for(key, [&](CudnnPlan& plan) -> const Descriptor& {
+  const auto describe = [=](CudnnPlan& plan) -> const Descriptor& {
     // The number of groups follows from the shapes.
     const Descriptor& window =
         plan.add(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
@@ -139,7 +146,8 @@ std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::ConvProblem& problem) c
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1.0F)
         .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 0.0F)
         .finalize();
-  });
+  };
+  return routine_for({key, describe});
 }
 
 std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::AttentionProblem& problem) const {
@@ -154,7 +162,7 @@ std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::AttentionProblem& probl
   const std::string key =
       text("attention of {}, {} and {} to {}, with {}", q->description(), k->description(),
            v->description(), result->description(), problem.scale);
-  return routine_for(key, [&](CudnnPlan& plan) -> const Descriptor& {
+  const auto describe = [=](CudnnPlan& plan) -> const Descriptor& {
     return plan.add(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR)
         .set(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, plan.add_tensor(*q))
         .set(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, plan.add_tensor(*k))
@@ -163,7 +171,8 @@ std::unique_ptr<const gpu::Routine> Dnn::plan(const gpu::AttentionProblem& probl
         .set(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
              plan.add_number(static_cast<float>(problem.scale)))
         .finalize();
-  });
+  };
+  return routine_for({key, describe});
 }
 
 }  // namespace pippin::cuda

@@ -23,18 +23,23 @@ class Dnn {
   std::unique_ptr<const gpu::Routine> plan(const gpu::AttentionProblem& problem) const;
 
  private:
-  /// Adds an operation to a plan, and returns it.
-  using Describe = std::function<const Descriptor&(CudnnPlan&)>;
+  class Operation;
 
-  std::unique_ptr<const gpu::Routine> routine_for(const std::string& key,
-                                                  const Describe& describe) const;
+  struct Request {
+    std::string problem;
+    /// Adds an operation to a plan, and returns it.
+    std::function<const Descriptor&(CudnnPlan&)> describe;
+    size_t first_engine = 0;
+  };
+
+  std::unique_ptr<const gpu::Routine> routine_for(const Request& request) const;
 
   Cudnn api_;
   const PrimaryContext& context_;
   std::shared_ptr<cudnnContext> handle_;  ///< Only for planning.
   mutable std::mutex mutex_;
   /// Building one may compile a kernel, and layers repeat. Null for a problem that was refused.
-  mutable std::map<std::string, std::shared_ptr<const CudnnPlan>> plans_;
+  mutable std::map<std::pair<std::string, size_t>, std::shared_ptr<const CudnnPlan>> plans_;
 };
 
 }  // namespace pippin::cuda

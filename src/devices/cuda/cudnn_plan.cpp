@@ -83,7 +83,7 @@ bool CudnnPlan::is_precise(const Descriptor& configuration) {
   });
 }
 
-void CudnnPlan::build(cudnnHandle_t handle, const Descriptor& operation) {
+void CudnnPlan::build(cudnnHandle_t handle, const Descriptor& operation, size_t first_engine) {
   const Descriptor& graph = add(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
                                 .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
                                 .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
@@ -105,7 +105,8 @@ void CudnnPlan::build(cudnnHandle_t handle, const Descriptor& operation) {
                                handles.data(), std::ssize(handles)));
 
   std::string refusal;
-  for (const Descriptor* candidate : candidates) {
+  for (engine_ = first_engine; engine_ < candidates.size(); ++engine_) {
+    const Descriptor* candidate = candidates[engine_];
     try {
       if (!is_precise(*candidate)) continue;
       execution_ = &add(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)

@@ -51,10 +51,11 @@ class CudnnPlan {
   /// A number that `run` supplies. There may be one, after the last tensor.
   const Descriptor& add_number(float value);
 
-  /// Takes the first engine that cuDNN recommends and that keeps to Pippin's promises of precision.
-  /// Throws if there is none.
-  void build(cudnnHandle_t handle, const Descriptor& operation);
+  /// Goes through the engines that cuDNN recommends, from `first_engine` on, and takes one that
+  /// keeps to Pippin's promises of precision. Throws if there is none.
+  void build(cudnnHandle_t handle, const Descriptor& operation, size_t first_engine);
 
+  size_t engine() const { return engine_; }
   int64_t scratch_bytes() const { return scratch_bytes_; }
   void run(cudnnHandle_t handle, std::span<const gpu::Pointer> tensors, gpu::Pointer scratch) const;
 
@@ -68,6 +69,7 @@ class CudnnPlan {
   alignas(16) float number_ = 0;
   bool is_f32_ = false;
   const Descriptor* execution_ = nullptr;
+  size_t engine_ = 0;
   int64_t scratch_bytes_ = 0;
   mutable std::mutex mutex_;  // cuDNN doesn't promise that two threads may run one plan.
 };

@@ -37,6 +37,20 @@ using cublasLtMatrixLayout_t = struct MatrixLayout*;
 using cudnnHandle_t = cudnnContext*;
 using cudnnBackendDescriptor_t = void*;
 
+struct CUlaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct CUlaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned sharedMemBytes;
+  CUstream hStream;
+  CUlaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
 struct cublasLtMatmulAlgo_t {
   uint64_t data[8];
 };
@@ -49,52 +63,52 @@ struct cublasLtMatmulHeuristicResult_t {
   int reserved[4];
 };
 
-#define PIPPIN_CUDA_FUNCTIONS(X)                                                                \
-  X(cuInit, int(unsigned))                                                                      \
-  X(cuDriverGetVersion, int(int*))                                                              \
-  X(cuGetErrorString, int(int, const char**))                                                   \
-  X(cuDeviceGetCount, int(int*))                                                                \
-  X(cuDeviceGet, int(CUdevice*, int))                                                           \
-  X(cuDeviceGetName, int(char*, int, CUdevice))                                                 \
-  X(cuDeviceGetAttribute, int(int*, int, CUdevice))                                             \
-  X(cuDeviceTotalMem_v2, int(size_t*, CUdevice))                                                \
-  X(cuDevicePrimaryCtxRetain, int(CUcontext*, CUdevice))                                        \
-  X(cuDevicePrimaryCtxRelease_v2, int(CUdevice))                                                \
-  X(cuCtxPushCurrent_v2, int(CUcontext))                                                        \
-  X(cuCtxPopCurrent_v2, int(CUcontext*))                                                        \
-  X(cuMemAlloc_v2, int(CUdeviceptr*, size_t))                                                   \
-  X(cuMemFree_v2, int(CUdeviceptr))                                                             \
-  X(cuMemHostAlloc, int(void**, size_t, unsigned))                                              \
-  X(cuMemFreeHost, int(void*))                                                                  \
-  X(cuMemcpyHtoDAsync_v2, int(CUdeviceptr, const void*, size_t, CUstream))                      \
-  X(cuMemcpyDtoHAsync_v2, int(void*, CUdeviceptr, size_t, CUstream))                            \
-  X(cuPointerGetAttribute, int(void*, int, CUdeviceptr))                                        \
-  X(cuModuleLoadData, int(CUmodule*, const void*))                                              \
-  X(cuModuleUnload, int(CUmodule))                                                              \
-  X(cuModuleGetFunction, int(CUfunction*, CUmodule, const char*))                               \
-  X(cuLaunchKernel, int(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-                        unsigned, CUstream, void**, void**))                                    \
-  X(cuStreamCreate, int(CUstream*, unsigned))                                                   \
-  X(cuStreamDestroy_v2, int(CUstream))                                                          \
-  X(cuStreamSynchronize, int(CUstream))                                                         \
-  X(cuStreamWaitEvent, int(CUstream, CUevent, unsigned))                                        \
-  X(cuStreamBeginCapture_v2, int(CUstream, int))                                                \
-  X(cuStreamEndCapture, int(CUstream, CUgraph*))                                                \
-  X(cuEventCreate, int(CUevent*, unsigned))                                                     \
-  X(cuEventDestroy_v2, int(CUevent))                                                            \
-  X(cuEventRecord, int(CUevent, CUstream))                                                      \
-  X(cuGraphInstantiateWithFlags, int(CUgraphExec*, CUgraph, unsigned long long))                \
-  X(cuGraphLaunch, int(CUgraphExec, CUstream))                                                  \
-  X(cuGraphDestroy, int(CUgraph))                                                               \
+#define PIPPIN_CUDA_FUNCTIONS(X)                                                 \
+  X(cuInit, int(unsigned))                                                       \
+  X(cuDriverGetVersion, int(int*))                                               \
+  X(cuGetErrorString, int(int, const char**))                                    \
+  X(cuDeviceGetCount, int(int*))                                                 \
+  X(cuDeviceGet, int(CUdevice*, int))                                            \
+  X(cuDeviceGetName, int(char*, int, CUdevice))                                  \
+  X(cuDeviceGetAttribute, int(int*, int, CUdevice))                              \
+  X(cuDeviceTotalMem_v2, int(size_t*, CUdevice))                                 \
+  X(cuDevicePrimaryCtxRetain, int(CUcontext*, CUdevice))                         \
+  X(cuDevicePrimaryCtxRelease_v2, int(CUdevice))                                 \
+  X(cuCtxPushCurrent_v2, int(CUcontext))                                         \
+  X(cuCtxPopCurrent_v2, int(CUcontext*))                                         \
+  X(cuMemAlloc_v2, int(CUdeviceptr*, size_t))                                    \
+  X(cuMemFree_v2, int(CUdeviceptr))                                              \
+  X(cuMemHostAlloc, int(void**, size_t, unsigned))                               \
+  X(cuMemFreeHost, int(void*))                                                   \
+  X(cuMemcpyHtoDAsync_v2, int(CUdeviceptr, const void*, size_t, CUstream))       \
+  X(cuMemcpyDtoHAsync_v2, int(void*, CUdeviceptr, size_t, CUstream))             \
+  X(cuPointerGetAttribute, int(void*, int, CUdeviceptr))                         \
+  X(cuModuleLoadData, int(CUmodule*, const void*))                               \
+  X(cuModuleUnload, int(CUmodule))                                               \
+  X(cuModuleGetFunction, int(CUfunction*, CUmodule, const char*))                \
+  X(cuLaunchKernelEx, int(const CUlaunchConfig*, CUfunction, void**, void**))    \
+  X(cuStreamCreate, int(CUstream*, unsigned))                                    \
+  X(cuStreamDestroy_v2, int(CUstream))                                           \
+  X(cuStreamSynchronize, int(CUstream))                                          \
+  X(cuStreamWaitEvent, int(CUstream, CUevent, unsigned))                         \
+  X(cuStreamBeginCapture_v2, int(CUstream, int))                                 \
+  X(cuStreamEndCapture, int(CUstream, CUgraph*))                                 \
+  X(cuEventCreate, int(CUevent*, unsigned))                                      \
+  X(cuEventDestroy_v2, int(CUevent))                                             \
+  X(cuEventRecord, int(CUevent, CUstream))                                       \
+  X(cuGraphInstantiateWithFlags, int(CUgraphExec*, CUgraph, unsigned long long)) \
+  X(cuGraphLaunch, int(CUgraphExec, CUstream))                                   \
+  X(cuGraphDestroy, int(CUgraph))                                                \
   X(cuGraphExecDestroy, int(CUgraphExec))
 
-#define PIPPIN_CUDA_CONSTANTS(X)                      \
-  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                      \
-  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
-  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
-  X(CU_EVENT_DISABLE_TIMING, 2)                       \
-  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)           \
-  X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)           \
+#define PIPPIN_CUDA_CONSTANTS(X)                              \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                              \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)         \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)         \
+  X(CU_EVENT_DISABLE_TIMING, 2)                               \
+  X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                   \
+  X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                   \
   X(CU_STREAM_NON_BLOCKING, 1)
 
 #define PIPPIN_NVRTC_FUNCTIONS(X)                                                              \
@@ -114,6 +128,7 @@ struct cublasLtMatmulHeuristicResult_t {
   X(nvrtcGetPTX, int(nvrtcProgram, char*))
 
 #define PIPPIN_CUBLAS_FUNCTIONS(X)                                                                \
+  X(cublasLtGetVersion, size_t())                                                                 \
   X(cublasLtGetStatusString, const char*(int))                                                    \
   X(cublasLtCreate, int(cublasLtHandle_t*))                                                       \
   X(cublasLtDestroy, int(cublasLtHandle_t))                                                       \

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/log.h"
+#include "base/thread_pool.h"
 
 namespace pippin::cuda {
 namespace {
@@ -47,8 +48,11 @@ Owned<CUgraph> capture(const DriverApi& api, CUstream stream, const std::functio
 
 }  // namespace
 
-Stream::Stream(std::shared_ptr<const PrimaryContext> context)
-    : context_(std::move(context)), api_(context_->api()) {
+Stream::Stream(std::shared_ptr<const PrimaryContext> context, bool overlaps)
+    : context_(std::move(context)),
+      api_(context_->api()),
+      overlaps_(overlaps),
+      helps_(!is_left_out("helpers")) {
   const PrimaryContext::Scope scope(*context_);
   // While a blocking stream is captured, no thread of the process may use the legacy stream.
   stream_ =
@@ -77,10 +81,20 @@ std::byte* Stream::stage(int64_t bytes) {
   return static_cast<std::byte*>(pinned_.get()) + offset;
 }
 
+void Stream::copy(std::byte* to, const std::byte* from, int64_t bytes) const {
+  constexpr int64_t kPart = 128 << 10;
+  parallel(helps_ ? 4 : 1, ceil_div(bytes, kPart), [&](Tasks& tasks) {
+    while (const auto task = tasks.next()) {
+      const int64_t at = *task * kPart;
+      std::memcpy(to + at, from + at, std::min(kPart, bytes - at));
+    }
+  });
+}
+
 void Stream::drain() {
   const int status = api_.cuStreamSynchronize.unchecked(stream_.get());
   if (status == 0) {
-    for (const auto& [from, to, bytes] : deliveries_) std::memcpy(to, from, bytes);
+    for (const auto& [from, to, bytes] : deliveries_) copy(to, from, bytes);
   }
   deliveries_.clear();
   staged_bytes_ = 0;
@@ -92,7 +106,7 @@ void Stream::upload(const void* from, gpu::Pointer to, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += kPieceBytes) {
       const int64_t size = std::min(kPieceBytes, bytes - done);
       std::byte* piece = stage(size);
-      std::memcpy(piece, static_cast<const std::byte*>(from) + done, size);
+      copy(piece, static_cast<const std::byte*>(from) + done, size);
       api_.cuMemcpyHtoDAsync_v2(address_of(to) + done, piece, size, stream);
     }
   });
@@ -111,9 +125,14 @@ void Stream::download(gpu::Pointer from, void* to, int64_t bytes) {
 
 void Stream::launch(const gpu::Launch& launch) {
   void* parameters[] = {const_cast<int64_t*>(launch.words.data())};
+  CUlaunchAttribute early{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
   submit([&](CUstream stream) {
-    api_.cuLaunchKernel(static_cast<CUfunction>(launch.kernel), launch.groups, 1, 1, launch.threads,
-                        1, 1, /*shared bytes*/ 0, stream, parameters, nullptr);
+    const CUlaunchConfig config{.grid = {static_cast<unsigned>(launch.groups), 1, 1},
+                                .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                                .hStream = stream,
+                                .attrs = &early,
+                                .numAttrs = overlaps_ ? 1U : 0U};
+    api_.cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.kernel), parameters, nullptr);
   });
 }
 

@@ -11,7 +11,8 @@ namespace pippin::cuda {
 /// where callers, and DLPack producers on our request, order the work that fills our inputs.
 class Stream final : public gpu::Queue {
  public:
-  explicit Stream(std::shared_ptr<const PrimaryContext> context);
+  /// If it `overlaps`, a kernel starts before the last has ended, and does its own waiting.
+  Stream(std::shared_ptr<const PrimaryContext> context, bool overlaps);
   ~Stream() override;
 
   void upload(const void* from, gpu::Pointer to, int64_t bytes) override;
@@ -40,10 +41,13 @@ class Stream final : public gpu::Queue {
 
   void start();
   std::byte* stage(int64_t bytes);
+  void copy(std::byte* to, const std::byte* from, int64_t bytes) const;
   void drain();
 
   std::shared_ptr<const PrimaryContext> context_;
   const DriverApi& api_;
+  bool overlaps_;
+  bool helps_;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> inputs_ready_;
   std::shared_ptr<cudnnContext> cudnn_handle_;

@@ -3,6 +3,7 @@
 #include "ops/attention.h"
 
 #include "devices/gpu/kernels.h"
+#include "devices/gpu/warp_attention.h"
 
 namespace pippin::gpu {
 namespace {
@@ -132,7 +133,13 @@ std::unique_ptr<const Routine> plan(const ScriptWriter& writer, const std::vecto
   return writer.driver.plan(problem);
 }
 
-void launch(ScriptWriter& writer, std::span<const Place> tensors, Entry entry, int64_t flops) {
+struct Kernels {
+  Entry general;
+  std::optional<Entry> by_warps;
+};
+
+void launch(ScriptWriter& writer, std::span<const Place> tensors, const Kernels& kernels,
+            int64_t flops) {
   const std::vector<Place> places(tensors.begin(), tensors.end());
   const Extents& shape = places[3].shape();
   const Space space(leading(shape, -2), places);
@@ -140,12 +147,16 @@ void launch(ScriptWriter& writer, std::span<const Place> tensors, Entry entry, i
   Words words = space.words(shape.size() - 2);
   words << strides_along(places, -2) << strides_along(places, -1) << queries
         << trailing(places[1].shape(), shape.size() - 2) << shape.back();
+  if (kernels.by_warps && suits_warps(writer, places, space)) {
+    const int64_t groups = space.count() * ceil_div(queries, kQueriesOfWarps);
+    return writer.launch_groups(*kernels.by_warps, groups, std::move(words), flops);
+  }
   const int64_t groups =
       space.count() * ceil_div(queries, kAttentionTile) * ceil_div(shape.back(), kAttentionTile);
-  writer.launch_groups(entry, groups, std::move(words), flops);
+  writer.launch_groups(kernels.general, groups, std::move(words), flops);
 }
 
-void bind_attention(ScriptWriter& writer, Value node, Entry entry) {
+void bind_attention(ScriptWriter& writer, Value node, const Kernels& kernels) {
   Binder& binder = writer.binder;
   const Extents shape = binder.shape_of(node);
   const Extents batch = leading(shape, -2);
@@ -164,10 +175,10 @@ void bind_attention(ScriptWriter& writer, Value node, Entry entry) {
       checked_mul(checked_mul(2 * space.count() * queries, keys), depth + shape.back());
   const Attention& op = *op_of<Attention>(node);
   const std::shared_ptr routine = op.clears_nans ? nullptr : plan(writer, places, space, op.scale);
-  if (!routine) return launch(writer, places, entry, flops);
-  writer.settle({routine->contest(), places,
-                 [&](ScriptWriter& to, auto on) { to.call(routine, on, flops); },
-                 [&](ScriptWriter& to, auto on) { launch(to, on, entry, flops); }});
+  const auto write = [&](ScriptWriter& to, std::span<const Place> on, const auto& chosen) {
+    chosen ? to.call(chosen, on, flops) : launch(to, on, kernels, flops);
+  };
+  writer.settle({routine, has_fixed_sizes(node), places, write});
 }
 
 }  // namespace
@@ -175,11 +186,12 @@ void bind_attention(ScriptWriter& writer, Value node, Entry entry) {
 Bind lower_attention(const Fusion& fusion, Unit& unit) {
   const Value node = fusion.alone;
   const size_t places = node->operands.size() + 1;
-  const Entry entry = unit.add("attention",
-                               text("{0}, pitches[{1}], steps[{1}], queries, keys, depth, width",
-                                    Space::fields(node.rank() - 2, places), places),
-                               body(node));
-  return [=](ScriptWriter& writer) { bind_attention(writer, node, entry); };
+  const std::string fields = text("{0}, pitches[{1}], steps[{1}], queries, keys, depth, width",
+                                  Space::fields(node.rank() - 2, places), places);
+  Kernels kernels{unit.add("attention", fields, body(node))};
+  if (unit.target().has_warp_products && suits_warps(node))
+    kernels.by_warps = unit.add("warp_attention", fields, warp_attention_body(node));
+  return [=](ScriptWriter& writer) { bind_attention(writer, node, kernels); };
 }
 
 }  // namespace pippin::gpu

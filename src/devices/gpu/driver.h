@@ -43,6 +43,8 @@ struct Description {
   bool caches_builds = false;
   /// Whether `Driver::plan` ever accepts a matmul or a conv.
   bool has_libraries = true;
+  /// Whether kernels may use the prelude's `multiply_f16`, and what goes with it.
+  bool has_warp_products = false;
   /// The one that found it. Finding it starts the API, which then doesn't work in a fork.
   pid_t process = getpid();
 };
@@ -112,8 +114,10 @@ class Routine {
  public:
   virtual ~Routine() = default;
   /// Names the problem and the library's version, if the routine is to be used only where it is
-  /// faster than the generated kernel. Empty if it is always used.
+  /// the fastest way. Empty if it is always used.
   virtual std::string contest() const { return {}; }
+  /// What the library recommends after this one, for the same problem. Null if nothing.
+  virtual std::unique_ptr<const Routine> runner_up() const { return nullptr; }
   virtual int64_t scratch_bytes() const = 0;
   /// `tensors` are in the order that the problem states. `scratch` is aligned as above.
   virtual void run(Queue& queue, std::span<const Pointer> tensors, Pointer scratch) const = 0;

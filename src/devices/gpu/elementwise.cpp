@@ -18,14 +18,21 @@ std::string general_text(Values loads, Values body, Values stores) {
   return code.text();
 }
 
+/// Whether a pack of it may be one element many times, which its loads then have to check.
+bool may_repeat(Value load, Values stores) { return load.shape() != stores[0].shape(); }
+
 std::string packed_text(Values loads, Values body, Values stores, int lanes) {
   Statements code;
   std::string ending;
   code.add("typedef i32 Index;\nif (ITEM >= p.count) return;\nLOCATE(ITEM);");
   size_t n = 0;
   for (const Value load : loads) {
-    code.add(text("FETCH({0}, {1}, x{2}, PLACE({0}, {2}), p.strides[{2}] != 0);",
-                  type_name(load.dtype()), lanes, n++));
+    const std::string type = type_name(load.dtype());
+    code.add(
+        may_repeat(load, stores)
+            ? text("FETCH({0}, {1}, x{2}, PLACE({0}, {2}), p.strides[{2}] != 0);", type, lanes, n)
+            : text("const {0}x{1} x{2} = LOAD({0}, {1}, PLACE({0}, {2}));", type, lanes, n));
+    ++n;
   }
   for (const Value store : stores) {
     const std::string type = type_name(store.dtype());
@@ -62,25 +69,24 @@ bool is_packable(const ScriptWriter& writer, const Place& place, const Extents& 
 }
 
 ElementwiseKernel::ElementwiseKernel(Unit& unit, Values loads, Values body, Values stores)
-    : rank_(stores[0].rank()),
-      loads_(loads.size()),
-      operations_(std::ssize(body)),
-      lanes_(lanes_for(loads, stores)) {
+    : rank_(stores[0].rank()), operations_(std::ssize(body)), lanes_(lanes_for(loads, stores)) {
+  for (const Value load : loads) may_repeat_.push_back(may_repeat(load, stores));
   const std::string fields = Space::fields(rank_, loads.size() + stores.size());
   general_ = unit.add("elementwise", fields, general_text(loads, body, stores));
   packed_ = unit.add("packed_elementwise", fields, packed_text(loads, body, stores, lanes_));
 }
 
 void ElementwiseKernel::launch(ScriptWriter& writer, std::vector<Place> places) const {
-  const Axes order = memory_order(places[loads_].shape(), places[loads_].strides());
+  const size_t loads = may_repeat_.size();
+  const Axes order = memory_order(places[loads].shape(), places[loads].strides());
   for (Place& place : places) place = place.transposed(order);
-  Space space(places[loads_].shape(), places);
+  Space space(places[loads].shape(), places);
   const int64_t flops = space.count() * operations_;
 
   bool packs = space.sizes[0] % lanes_ == 0 && is_small(places, space.count());
   for (size_t n = 0; packs && n < places.size(); ++n) {
     const Extents& strides = space.strides[n];
-    packs = (n < loads_ && strides[0] == 0) ||
+    packs = (n < loads && may_repeat_[n] && strides[0] == 0) ||
             (strides[0] == 1 && is_packable(writer, places[n], trailing(strides, 1), lanes_));
   }
   if (packs) space.pack(lanes_);

@@ -83,24 +83,31 @@ class Execution {
         {all.data<std::byte>() - span.begin * width, place.dtype, place.shape(), place.strides()});
   }
 
-  /// The seconds that a script without ports takes, on an arena of zeros. Its commands are
-  /// repeated, which hides the wait and gets even a single one recorded, as it will be in use.
+  /// The seconds that a script without ports takes, on an arena of zeros. A quick one's commands
+  /// are repeated, which hides the wait and gets even a single one recorded, as it will be in use.
   double rehearse(const Frame& frame) {
     using Clock = std::chrono::steady_clock;
-    constexpr int kRepeats = 3;
-    constexpr int kRuns = 4;
-    const std::vector<Command> once = script.commands;
-    for (int i = 1; i < kRepeats; ++i) std::ranges::copy(once, std::back_inserter(script.commands));
+    constexpr double kEnoughSeconds = 5e-4;
+    constexpr double kMaxRepeats = 16;
+    const auto best_of = [&](int runs) {
+      double best = HUGE_VAL;
+      for (int run = 0; run < runs; ++run) {
+        const Clock::time_point start = Clock::now();
+        begin(frame);
+        end(frame);
+        best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
+      }
+      return best;
+    };
     find_workspace(frame);
     clear_arena();
-    double best = HUGE_VAL;
-    for (int run = 0; run < kRuns; ++run) {
-      const Clock::time_point start = Clock::now();
-      begin(frame);
-      end(frame);
-      best = std::min(best, std::chrono::duration<double>(Clock::now() - start).count());
-    }
-    return best / kRepeats;
+    const double alone = best_of(3);
+    const int repeats = static_cast<int>(std::min(kEnoughSeconds / alone, kMaxRepeats));
+    if (repeats < 2) return alone;
+    const std::vector<Command> once = script.commands;
+    for (int i = 1; i < repeats; ++i) std::ranges::copy(once, std::back_inserter(script.commands));
+    forget_recording();
+    return best_of(5) / repeats;
   }
 
  private:
@@ -169,10 +176,14 @@ class Execution {
     if (!has_moved) return;
 
     buffers_ = frame.buffers;
-    recording_.reset();
-    runs_here_ = 0;
+    forget_recording();
     resolve(script.table);
     for (Command& command : script.commands) resolve(command.words);
+  }
+
+  void forget_recording() {
+    recording_.reset();
+    runs_here_ = 0;
   }
 
   static const TensorView& view_of(const Frame& frame, size_t port) {
@@ -325,7 +336,8 @@ std::vector<TensorView> on_device(std::span<const TensorView> views) {
 
 /// Times what `write` makes of kernel `k`, in memory of its own, so no caller's tensor is touched.
 double seconds_alone(const Lowering& lowering, size_t k, const Residents& residents,
-                     const Bindings& bindings, const std::function<void(ScriptWriter&)>& write) {
+                     const Bindings& bindings, Workspaces& workspaces,
+                     const std::function<void(ScriptWriter&)>& write) {
   const Graph empty;
   const Dataflow flow(empty, {});
   const Call call{bindings, {}, {}, {}};
@@ -336,7 +348,6 @@ double seconds_alone(const Lowering& lowering, size_t k, const Residents& reside
   write(writer);
   Schedule schedule = writer.binder.finish();
   execution->complete(schedule, flow, call, execution);
-  Workspaces workspaces;
   return execution->rehearse({schedule.buffers, {}, {}, nullptr, nullptr, &workspaces});
 }
 
@@ -360,11 +371,12 @@ Schedule bind(const Lowering& lowering, const Dataflow& flow, const Residents& r
   const ProbeSteps probes(lowering.graph, [execution](const Frame&, const Place& at) {
     return execution->download(at);
   });
+  Workspaces for_contests;
   for (size_t k = 0; k < lowering.fusions.size(); ++k) {
     writer.begin(lowering.fusions[k], lowering.kernels[k]);
     writer.referee = [&, k](const Contest& contest) {
-      return residents.verdicts.library_wins(contest, writer, [&](const auto& write) {
-        return seconds_alone(lowering, k, residents, call.bindings, write);
+      return residents.verdicts.winner(contest, writer, [&](const auto& write) {
+        return seconds_alone(lowering, k, residents, call.bindings, for_contests, write);
       });
     };
     try {

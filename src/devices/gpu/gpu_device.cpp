@@ -10,11 +10,14 @@
 namespace pippin::gpu {
 namespace {
 
+Target target_of(const Description& device) {
+  return {device.dialect, device.has_libraries, device.has_warp_products};
+}
+
 class GpuGraph final : public CompiledGraph, public GpuMemory {
  public:
   GpuGraph(const std::shared_ptr<const Driver>& driver, const Graph& graph, bool narrow)
-      : lowering_(graph, {driver->description().dialect, driver->description().has_libraries},
-                  narrow),
+      : lowering_(graph, target_of(driver->description()), narrow),
         residents_(driver, lowering_),
         flow_(lowering_.graph, lowering_.fusions) {
     flow_.moved_constants = residents_.layouts;
@@ -84,7 +87,8 @@ std::unique_ptr<Device> make_device(std::shared_ptr<const Driver> driver, Option
 bool supports(Value node) { return has_kernel(node); }
 
 std::vector<Source> sources_of(const Graph& graph, Dialect dialect, Options options) {
-  return Lowering(graph, {dialect, dialect == Dialect::cuda}, options.may_narrow).unit.sources();
+  const bool is_cuda = dialect == Dialect::cuda;
+  return Lowering(graph, {dialect, is_cuda, is_cuda}, options.may_narrow).unit.sources();
 }
 
 }  // namespace pippin::gpu

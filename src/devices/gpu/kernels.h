@@ -1,8 +1,10 @@
 #pragma once
 
 // The GPU's kernels. Each `lower_` function adds the text for one fusion to a unit, and returns
-// what binds it. The text depends on types and ranks, but not on sizes or strides.
+// what binds it. The text depends on types, ranks and a few sizes that the graph fixes, but never
+// on those of a call, nor on strides.
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -37,6 +39,11 @@ Bind lower_extract(const Fusion& fusion, Unit& unit);
 /// text beyond reason.
 bool is_short_enough(const Fusion& rows);
 
+inline bool has_fixed_sizes(Value node) {
+  return std::ranges::all_of(node->operands,
+                             [](Value x) { return static_extents(x.shape()).has_value(); });
+}
+
 /// How many elements a thread takes at once, so that its accesses are of 16 bytes.
 int lanes_for(std::span<const Value> loads, std::span<const Value> stores);
 /// Whether a place can be accessed `lanes` elements at a time, given its other axes' strides.
@@ -54,7 +61,7 @@ class ElementwiseKernel {
 
  private:
   size_t rank_;
-  size_t loads_;
+  std::vector<bool> may_repeat_;  // By load.
   int64_t operations_;
   int lanes_;
   Entry general_;

@@ -137,10 +137,10 @@ bool has_kernel(Value node) {
          kernel_for(node).lower;
 }
 
-Lowering::Lowering(const Graph& source, Unit empty, bool narrow)
+Lowering::Lowering(const Graph& source, Target target, bool narrow)
     : graph(retype(prepare_fusion(checked(source)), narrow)),
       fusions(fusions_of(graph)),
-      unit(std::move(empty)),
+      unit(target),
       copier(add_copier(unit)) {
   for (const Fusion& fusion : fusions) {
     const Kernel kernel = kernel_for(fusion);

@@ -9,7 +9,7 @@ namespace pippin::gpu {
 /// A graph as kernels for a GPU, with their text. It needs no driver.
 struct Lowering {
   /// Throws for a node that `has_kernel` refuses.
-  Lowering(const Graph& source, Unit empty, bool narrow);
+  Lowering(const Graph& source, Target target, bool narrow);
   Lowering(const Lowering&) = delete;
 
   Graph graph;

@@ -5,6 +5,11 @@ namespace {
 
 // `ACROSS_LANES` folds `x` over each run of `lanes` threads, a power of two, and gives all of them
 // the result. `combined` is an expression in `x` and `other`. The whole group must reach it.
+//
+// `over` divides by a number of at least 1, to within 2 ulp, and takes one beyond 2¹²⁶ as infinite.
+//
+// Every kernel begins with `ENTER`, which waits for the kernel before it and lets the next one be
+// set up. So a queue may launch a kernel while the last is still running.
 
 constexpr std::string_view kCuda = R"(typedef long long i64;
 typedef unsigned long long u64;
@@ -37,6 +42,22 @@ typedef double f64, widest;
     for (int i = 1; i < lanes / 32; ++i) { const T other = warps[i]; x = combined; } \
     BARRIER; \
   }
+#if __CUDA_ARCH__ >= 900
+#define ENTER asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory")
+#else
+#define ENTER
+#endif
+FUNCTION float over(float a, float b) { return __fdividef(a, b); }
+FUNCTION double over(double a, double b) { return a / b; }
+)";
+
+// All that is written in PTX. An emulator defines these itself.
+//
+// A word holds two narrow numbers, the first in its lower half. Of an 8 × 8 matrix, thread t of a
+// warp has the word at row t / 4 and column t % 4 * 2. `load_matrices` reads four, of which thread
+// t points at row t % 8 of matrix t / 8. `multiply_` adds to 16 × 8 sums the product of a 16 × 16
+// matrix, whose quarters go down and then across, and the transpose of an 8 × 16 one.
+constexpr std::string_view kPtx = R"ptx(#ifdef __CUDA_ARCH__
 FUNCTION float from_f16(unsigned short bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -47,7 +68,41 @@ FUNCTION unsigned short to_f16(float x) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }
-)";
+FUNCTION float quick_exp(float x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+  return x;
+}
+#define NARROW_MATRICES(T) \
+  FUNCTION unsigned word_of_##T(float first, float second) { \
+    unsigned word; \
+    asm("cvt.rn." #T "x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first)); \
+    return word; \
+  } \
+  FUNCTION void multiply_##T(float* sums, const unsigned* a, const unsigned* b) { \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 " \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
+  }
+NARROW_MATRICES(f16)
+NARROW_MATRICES(bf16)
+#define IN_SHARED(pointer) "r"((unsigned)__cvta_generic_to_shared(pointer))
+#define MATRIX_LOAD(name, form) \
+  FUNCTION void name(unsigned* words, const unsigned short* row) { \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) \
+                 : IN_SHARED(row) : "memory"); \
+  }
+MATRIX_LOAD(load_matrices, "")
+MATRIX_LOAD(load_transposes, ".trans")
+// Starts to fill 16 bytes of shared memory, with zeros if there is nothing to copy.
+FUNCTION void start_copy(void* to, const void* from, bool is_there) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :: IN_SHARED(to), "l"(from), "r"(is_there ? 16 : 0) : "memory");
+}
+FUNCTION void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+#endif
+)ptx";
 
 // An address is twice an offset, plus one if that is into the weights.
 constexpr std::string_view kOpenCl = R"(#pragma OPENCL FP_CONTRACT OFF
@@ -67,6 +122,8 @@ typedef float widest;
 #define SHARED __local __attribute__((aligned(16)))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define UNROLL
+#define ENTER
+#define over(a, b) ((a) / (b))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define GROUP ((Index)get_group_id(0))
 #define THREAD ((int)get_local_id(0))
@@ -127,9 +184,10 @@ PACKS(i8) PACKS(u8) PACKS(i16) PACKS(u16) PACKS(i32) PACKS(u32) PACKS(i64) PACKS
 #if defined(cl_khr_fp64) || defined(__CUDACC__)
 PACKS(f64)
 #endif
+#define LOAD(T, lanes, from) (*(GLOBAL const T##x##lanes*)(from))
 #define FETCH(T, lanes, pack, from, moves) \
   T##x##lanes pack; \
-  if (moves) pack = *(GLOBAL const T##x##lanes*)(from); \
+  if (moves) pack = LOAD(T, lanes, from); \
   else EACH(l, lanes) pack.at[l] = *(from)
 #define MULTIPLY(sums, left, right, multiply_add) \
   EACH(deep, 16) EACH(r, 4) EACH(c, 4) \
@@ -157,7 +215,8 @@ FUNCTION u64 power(u64 base, u64 exponent) {
 }  // namespace
 
 std::string prelude(Dialect dialect) {
-  return std::string(dialect == Dialect::cuda ? kCuda : kOpenCl).append(kCommon);
+  if (dialect == Dialect::opencl) return std::string(kOpenCl).append(kCommon);
+  return std::string(kCuda).append(kPtx).append(kCommon);
 }
 
 }  // namespace pippin::gpu

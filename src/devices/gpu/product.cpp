@@ -110,7 +110,7 @@ class Product {
                               Geometry::kFields);
     if (conv_) fields += ", " + window_fields(node_.rank() - 2);
     entry_ = unit.add(conv_ ? "conv" : "matmul", fields, body());
-    if (!unit.has_libraries() || widened(node_.dtype()) != DType::f32 ||
+    if (!unit.target().has_libraries || widened(node_.dtype()) != DType::f32 ||
         node_.operand(0).dtype() != node_.operand(1).dtype()) {
       return;
     }
@@ -134,10 +134,10 @@ class Product {
     const int64_t flops = checked_mul(2 * element_count(shape), terms);
     const bool may_call = epilogue_ && terms > 0 && places[0].byte_count() > 0;
     const Offer offer = may_call ? ask_library(writer, places) : Offer();
-    if (!offer.routine) return launch(writer, places, flops);
-    writer.settle({offer.routine->contest(), places,
-                   [&](ScriptWriter& to, Places on) { call(to, on, offer, flops); },
-                   [&](ScriptWriter& to, Places on) { launch(to, on, flops); }});
+    const auto write = [&](ScriptWriter& to, Places on, const auto& routine) {
+      routine ? call(to, on, {routine, offer.needs_epilogue}, flops) : launch(to, on, flops);
+    };
+    writer.settle({offer.routine, has_fixed_sizes(node_), places, write});
   }
 
  private:

@@ -54,12 +54,12 @@ std::string on_floats(Fn fn, DType dtype, const std::string& a, const std::strin
     case Fn::abs: return with("fabs($a)");
     case Fn::sign: return with("$a > 0 ? $c : $a < 0 ? $d : $a", 1, -1);
     case Fn::round: return with("rint($a)");
-    case Fn::sigmoid: return with("1 / (1 + exp(-$a))");
-    case Fn::silu: return with("$a / (1 + exp(-$a))");
+    case Fn::sigmoid: return with("over($c, 1 + exp(-$a))", 1);
+    case Fn::silu: return with("over($a, 1 + exp(-$a))");
     case Fn::gelu: return with("$a * (erfc($a * $c) * $d)", -std::sqrt(0.5), 0.5);
     case Fn::gelu_tanh:
-      return with("$a / (1 + exp($c * ($a + $d * $a * $a * $a)))", -std::sqrt(8 / std::numbers::pi),
-                  0.044715);
+      return with("over($a, 1 + exp($c * ($a + $d * $a * $a * $a)))",
+                  -std::sqrt(8 / std::numbers::pi), 0.044715);
     case Fn::add: return with("$a + $b");
     case Fn::sub: return with("$a - $b");
     case Fn::mul: return with("$a * $b");

@@ -83,8 +83,8 @@ void ScriptWriter::call(std::shared_ptr<const Routine> routine, std::span<const 
 }
 
 void ScriptWriter::settle(const Contest& contest) {
-  const bool library_wins = contest.name.empty() || referee(contest);
-  (library_wins ? contest.library : contest.generated)(*this, contest.tensors);
+  const bool is_open = contest.routine && !contest.routine->contest().empty();
+  contest.write(*this, contest.tensors, is_open ? referee(contest) : contest.routine);
 }
 
 /// Adds zeros to the table.

@@ -52,15 +52,15 @@ struct Script {
 
 class ScriptWriter;
 
-/// Writes the commands of one kernel, on some tensors.
-using Way = std::function<void(ScriptWriter&, std::span<const Place> tensors)>;
-
-/// Two ways to do the same work.
+/// A kernel's work, which either a library's routine or a generated kernel can do.
 struct Contest {
-  std::string name;  ///< As `Routine::contest`.
+  std::shared_ptr<const Routine> routine;  ///< Null if the library has declined.
+  /// Whether all calls have these sizes, which makes the routine's runners-up worth timing too.
+  bool is_lasting;
   std::span<const Place> tensors;
-  Way library;
-  Way generated;
+  /// Writes the commands for some such tensors. With no routine, it launches the generated kernel.
+  std::function<void(ScriptWriter&, std::span<const Place>, const std::shared_ptr<const Routine>&)>
+      write;
 };
 
 /// Writes a script, as the kernels of a graph are bound.
@@ -75,8 +75,8 @@ class ScriptWriter {
 
   const Driver& driver;
   Binder binder;
-  /// Whether the library wins a contest that has a name.
-  std::function<bool(const Contest&)> referee;
+  /// The routine that wins a contest, or null if the generated kernel does.
+  std::function<std::shared_ptr<const Routine>(const Contest&)> referee;
 
   /// Starts the next kernel. Its steps get `name`.
   void begin(const Fusion& fusion, const KernelInfo& kernel);

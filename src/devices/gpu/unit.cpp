@@ -41,9 +41,10 @@ Entry Unit::add(std::string_view name, const std::string& fields, const std::str
   if (!is_new) return entry->second;
 
   functions_.push_back({text("{}_{}", name, functions_.size()), scope});
-  constexpr std::string_view kByValue = "KERNEL($name, $name_words p) {\n";
+  constexpr std::string_view kByValue = "KERNEL($name, $name_words p) {\n  ENTER;\n";
   constexpr std::string_view kByAddress = R"(typedef struct { i64 address; } $name_table;
 KERNEL($name, $name_table table) {
+  ENTER;
   const $name_words p = *AT($name_words, table.address);
 )";
   const std::string& full = functions_.back().name;
@@ -55,8 +56,8 @@ KERNEL($name, $name_table table) {
 }
 
 std::vector<Source> Unit::sources() const {
-  std::vector<Source> sources{{"common", prelude(dialect_) + texts_[0]}};
-  if (!texts_[1].empty()) sources.push_back({"graph", prelude(dialect_) + texts_[1]});
+  std::vector<Source> sources{{"common", prelude(target_.dialect) + texts_[0]}};
+  if (!texts_[1].empty()) sources.push_back({"graph", prelude(target_.dialect) + texts_[1]});
   return sources;
 }
 

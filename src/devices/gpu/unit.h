@@ -18,6 +18,13 @@ struct Entry {
   size_t words = 0;  ///< How many it takes.
 };
 
+/// What the text of kernels depends on, of all that a `Description` says.
+struct Target {
+  Dialect dialect;
+  bool has_libraries;  ///< If so, a product needs its epilogue as a kernel too.
+  bool has_warp_products;
+};
+
 /// The generated kernels of one graph.
 class Unit {
  public:
@@ -29,10 +36,9 @@ class Unit {
     Scope scope;
   };
 
-  Unit(Dialect dialect, bool has_libraries) : dialect_(dialect), has_libraries_(has_libraries) {}
+  explicit Unit(Target target) : target_(target) {}
 
-  /// Whether a product may be left to a library, and so needs its epilogue as a kernel too.
-  bool has_libraries() const { return has_libraries_; }
+  const Target& target() const { return target_; }
 
   /// Adds a kernel, unless there is the same one. `fields` names its words, as in "x, sizes[2]",
   /// and `body` finds them in `p`.
@@ -44,8 +50,7 @@ class Unit {
   std::vector<Source> sources() const;
 
  private:
-  Dialect dialect_;
-  bool has_libraries_;
+  Target target_;
   std::vector<Function> functions_;
   std::map<std::string, Entry> known_;
   std::array<std::string, 2> texts_;

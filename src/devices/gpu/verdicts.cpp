@@ -8,8 +8,11 @@ namespace pippin::gpu {
 namespace {
 
 constexpr size_t kMaxVerdicts = 4096;
-constexpr std::string_view kLibrary = "the library";
-constexpr std::string_view kGenerated = "the generated kernel";
+constexpr int kMaxRoutines = 8;
+/// A verdict is this, or how many routines the library prefers to the winner.
+constexpr int kGenerated = -1;
+/// A runner-up has to be clearly faster, so that noise seldom overrules the library.
+constexpr double kMargin = 0.98;
 
 /// New arena memory, with the strides and the alignment of `like`.
 Place stand_in(ScriptWriter& writer, const Operand& like) {
@@ -20,45 +23,65 @@ Place stand_in(ScriptWriter& writer, const Operand& like) {
   return {memory.buffer, like.dtype, {like.shape, like.strides, offset}};
 }
 
-std::string_view winner_of(const Contest& contest, const std::vector<Operand>& operands,
-                           const Verdicts::Stopwatch& stopwatch) {
-  const auto seconds_for = [&](const Way& way) {
+int verdict_on(const Contest& contest, const std::vector<Operand>& operands,
+               const Verdicts::Stopwatch& stopwatch) {
+  const auto seconds_for = [&](const std::shared_ptr<const Routine>& routine) {
     return stopwatch([&](ScriptWriter& writer) {
       std::vector<Place> tensors;
       for (const Operand& operand : operands) tensors.push_back(stand_in(writer, operand));
-      way(writer, tensors);
+      contest.write(writer, tensors, routine);
     });
   };
-  const double library = seconds_for(contest.library);
-  const double generated = seconds_for(contest.generated);
-  log_line("measure", text("{}: {:.3g} s, and {:.3g} s by a generated kernel", contest.name,
-                           library, generated));
-  return library <= generated ? kLibrary : kGenerated;
+  std::vector<double> seconds{seconds_for(contest.routine)};
+  int best = 0;
+  for (auto routine = contest.routine; contest.is_lasting && seconds.size() < kMaxRoutines;) {
+    routine = routine->runner_up();
+    if (!routine) break;
+    seconds.push_back(seconds_for(routine));
+    if (seconds.back() < kMargin * seconds[best]) best = static_cast<int>(seconds.size()) - 1;
+  }
+  const double generated = seconds_for(nullptr);
+  std::vector<std::string> times;
+  for (const double time : seconds) times.push_back(text("{:.3g}", time));
+  log_line("measure", text("{}: {} s, and {:.3g} s by a generated kernel",
+                           contest.routine->contest(), joined(times, ", "), generated));
+  return seconds[best] <= generated ? best : kGenerated;
+}
+
+int stored_or_measured(const std::string& key, const std::function<int()>& measure) {
+  const DiskCache cache;
+  std::optional<std::string> stored = cache.find({key});
+  if (!stored) {
+    const std::string measured = std::to_string(measure());
+    stored = cache.find({key});  // Another process may have been quicker, and is using its own.
+    if (!stored) cache.store({key}, stored.emplace(measured));
+  }
+  return std::atoi(stored->c_str());
 }
 
 }  // namespace
 
-bool Verdicts::library_wins(const Contest& contest, const ScriptWriter& writer,
-                            const Stopwatch& stopwatch) const {
+std::shared_ptr<const Routine> Verdicts::winner(const Contest& contest, const ScriptWriter& writer,
+                                                const Stopwatch& stopwatch) const {
   const Description& device = writer.driver.description();
   std::string key =
-      text("{} on {} ({}), version {}", contest.name, device.product, device.compiler, version());
+      text("the best of {} for {} on {} ({}), version {}", contest.is_lasting ? kMaxRoutines : 1,
+           contest.routine->contest(), device.product, device.compiler, version());
   std::vector<Operand> operands;
   for (const Place& tensor : contest.tensors) {
     key += ", " + operands.emplace_back(writer.operand(tensor)).description();
   }
 
   const std::lock_guard lock(mutex_);
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
-  if (known_.size() == kMaxVerdicts) known_.clear();
-  const DiskCache cache;
-  std::optional<std::string> winner = cache.find({key});
-  if (!winner) {
-    const std::string_view measured = winner_of(contest, operands, stopwatch);
-    winner = cache.find({key});  // Another process may have been quicker, and is using its own.
-    if (!winner) cache.store({key}, winner.emplace(measured));
+  if (!known_.contains(key)) {
+    if (known_.size() == kMaxVerdicts) known_.clear();
+    known_.emplace(
+        key, stored_or_measured(key, [&] { return verdict_on(contest, operands, stopwatch); }));
   }
-  return known_[key] = *winner == kLibrary;
+  const int verdict = known_.at(key);
+  std::shared_ptr<const Routine> routine = verdict == kGenerated ? nullptr : contest.routine;
+  for (int rank = 0; routine && rank < verdict; ++rank) routine = routine->runner_up();
+  return routine;
 }
 
 }  // namespace pippin::gpu

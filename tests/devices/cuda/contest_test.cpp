@@ -60,10 +60,10 @@ class CudaContests : public testing::Test, protected MockControls {
   /// Whether a new session calls cuDNN, and whether it launches a kernel.
   std::pair<bool, bool> calls_of(const Executable& model, const Graph& graph) {
     const int64_t calls = count("cudnnBackendExecute");
-    const int64_t launches = count("cuLaunchKernel");
+    const int64_t launches = count("cuLaunchKernelEx");
     const Tensors inputs = random_inputs(graph);
     EXPECT_TRUE(agree(Session(model).run(views_of(inputs)), run_reference(graph, inputs), {2e-3}));
-    return {count("cudnnBackendExecute") > calls, count("cuLaunchKernel") > launches};
+    return {count("cudnnBackendExecute") > calls, count("cuLaunchKernelEx") > launches};
   }
 
   void expect_the_faster_to_stay(const Graph& graph) {

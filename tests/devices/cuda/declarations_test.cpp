@@ -47,8 +47,22 @@ struct Spelling<Result(Parameters...)> : std::type_identity<Ours<Result>(Ours<Pa
   EXPECT_STREQ(#name, EXPANDED(name));
 #define CHECK_CONSTANT(name, value) static_assert(static_cast<int>(::name) == name);
 
+#define SPELL(Type) \
+  template <>       \
+  struct Spelling<::Type> : std::type_identity<Type> {};
+
+#ifdef CUDA_VERSION
+SPELL(CUlaunchConfig)
+#endif
+
 TEST(NvidiaDeclarations, MatchTheDriver) {
 #ifdef CUDA_VERSION
+  static_assert(sizeof(CUlaunchConfig) == sizeof(::CUlaunchConfig));
+  static_assert(offsetof(CUlaunchConfig, block) == offsetof(::CUlaunchConfig, blockDimX));
+  static_assert(offsetof(CUlaunchConfig, hStream) == offsetof(::CUlaunchConfig, hStream));
+  static_assert(offsetof(CUlaunchConfig, numAttrs) == offsetof(::CUlaunchConfig, numAttrs));
+  static_assert(sizeof(CUlaunchAttribute) == sizeof(::CUlaunchAttribute));
+  static_assert(offsetof(CUlaunchAttribute, value) == offsetof(::CUlaunchAttribute, value));
   PIPPIN_CUDA_FUNCTIONS(CHECK_FUNCTION)
   PIPPIN_CUDA_CONSTANTS(CHECK_CONSTANT)
 #else
@@ -65,9 +79,6 @@ TEST(NvidiaDeclarations, MatchNvrtc) {
 }
 
 #if __has_include(<cublasLt.h>)
-#define SPELL(Type) \
-  template <>       \
-  struct Spelling<::Type> : std::type_identity<Type> {};
 SPELL(cublasLtMatmulDesc_t)
 SPELL(cublasLtMatmulPreference_t)
 SPELL(cublasLtMatrixLayout_t)

@@ -157,11 +157,11 @@ TEST_F(CudaDriver, ReplaysWhatItRecordedAsOneGraph) {
   recording->replay();
   recording->replay();
   EXPECT_THAT(values(), Each(22));
-  EXPECT_EQ(count("cuLaunchKernel"), 2);
+  EXPECT_EQ(count("cuLaunchKernelEx"), 2);
 }
 
 TEST_F(CudaDriver, GoesOnWithoutAGraphIfRecordingFails) {
-  for (const char* function : {"cuStreamBeginCapture_v2", "cuLaunchKernel", "cuStreamEndCapture",
+  for (const char* function : {"cuStreamBeginCapture_v2", "cuLaunchKernelEx", "cuStreamEndCapture",
                                "cuGraphInstantiateWithFlags"}) {
     fill(0);
     inject(function, 901, 0);

@@ -70,7 +70,8 @@ void expect_to_compile(const std::vector<gpu::Source>& sources, bool optimises =
 
 TEST(CudaKernels, CompileForAmpereAndHopper) {
   const std::vector<gpu::Source> sources = fresh_kernels(cuda_sources_of_cases());
-  ASSERT_FALSE(sources.empty());
+  ASSERT_THAT(sources, testing::Contains(testing::Field(
+                           &gpu::Source::text, testing::HasSubstr("KERNEL(warp_attention"))));
   expect_to_compile(sources);
 }
 

@@ -1,0 +1,22 @@
+#pragma once
+
+// Attention in f16 or bf16 on tensor cores. It has the general kernel's places and words.
+
+#include <string>
+#include <vector>
+
+#include "devices/gpu/space.h"
+
+namespace pippin::gpu {
+
+/// How many queries a group takes.
+inline constexpr int64_t kQueriesOfWarps = 128;
+
+/// Whether its types and the sizes of its heads allow it.
+bool suits_warps(Value attention);
+/// Whether its layouts do too.
+bool suits_warps(const ScriptWriter& writer, const std::vector<Place>& places, const Space& batch);
+
+std::string warp_attention_body(Value attention);
+
+}  // namespace pippin::gpu
