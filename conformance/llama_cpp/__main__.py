@@ -9,8 +9,10 @@ import argparse
 import csv
 import io
 import math
+import os
 import re
 import statistics
+import subprocess
 import sys
 from pathlib import Path
 
@@ -24,6 +26,8 @@ from .server import check_server
 MORE_TEXTS = ["CONTRIBUTING.md", "SECURITY.md", "AGENTS.md", "docs/build.md"]
 MOST_CHARACTERS = 12000
 LEAST_SHARE = 0.8
+TABLE_CASES = 1199
+LEAST_PASSES = {"cpu": 950, "opencl": 850}
 PERPLEXITY_TOLERANCE = 0.005
 # The weights' type, the kind of attention and the KV cache's type.
 SETTINGS = [
@@ -56,6 +60,30 @@ def check_ops(host: Host, options: list[str]) -> bool:
     print(f"test-backend-ops: {passed} of {tested} passed", flush=True)
     least = 1 if options else LEAST_SHARE * len(supported_cases(host, "CPU"))
     return passed == tested >= least > 0
+
+
+def check_table(host: Host, device: str, least: int) -> bool:
+    """`pippin ops test`, on the start of a table that llama.cpp publishes."""
+    lines = (host.tree / "docs/ops/ET.csv").read_text().splitlines(keepends=True)
+    table = host.built / "cases.csv"
+    table.write_text("".join(lines[: 1 + TABLE_CASES]))
+    pippin = Path(os.environ["PIPPIN_BUILD_DIR"], "bin/pippin")
+    command = [
+        str(pippin),
+        "ops",
+        "test",
+        "--cases",
+        str(table),
+        "--device",
+        device,
+        "--output",
+        "csv",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    passed = sum(row["supported"] == "1" for row in csv.DictReader(io.StringIO(done.stdout)))
+    failures = "" if done.returncode == 0 else ", and some failed"
+    print(f"pippin ops on {device}: {passed} of {TABLE_CASES} passed{failures}", flush=True)
+    return done.returncode == 0 and passed >= least
 
 
 def check_refusal(host: Host) -> bool:
@@ -91,6 +119,7 @@ def main() -> int:
     host.build()
     verdicts = [check_support(host), check_refusal(host), check_architectures(host)]
     verdicts.append(check_lifetimes(host))
+    verdicts += [check_table(host, *target) for target in LEAST_PASSES.items()]
     verdicts += [check_perplexity(host, *setting) for setting in SETTINGS]
     verdicts.append(check_server(host))
     verdicts.append(check_ops(host, ["-o", arguments.ops] if arguments.ops else []))

@@ -45,7 +45,6 @@ class Graph {
                                           GGML_DEFAULT_GRAPH_SIZE, false, false)) {
     ggml_set_input(input_);
     result_ = build(context_.get(), input_);
-    ggml_set_output(result_);
     ggml_build_forward_expand(graph_, result_);
     for (int i = 0; i < ggml_graph_n_nodes(graph_); ++i) {
       ggml_tensor* node = ggml_graph_node(graph_, i);
@@ -82,6 +81,10 @@ ggml_tensor* on_the_cpu(ggml_context* context, ggml_tensor* x) {
   return ggml_map_custom1(context, x, copy, 1, nullptr);
 }
 
+void copy_first(ggml_tensor* to, const ggml_tensor* first, const ggml_tensor*, int, int, void*) {
+  ggml_backend_tensor_copy(first, to);
+}
+
 void change_weights(const std::vector<ggml_backend_t>& backends) {
   for (const float seed : {1.0F, 2.0F}) {
     const Weights weights(backends[0], seed);
@@ -116,6 +119,17 @@ void share_memory(const std::vector<ggml_backend_t>& backends) {
     ggml_tensor* y = ggml_neg(context, x);
     return ggml_cont(context, ggml_view_3d(context, y, 4, 3, 2, 0, y->nb[1], y->nb[0]));
   }).run("a view that repeats rows");
+
+  Graph(backends, [](ggml_context* context, ggml_tensor* x) {
+    return ggml_cast(context, ggml_cast(context, x, GGML_TYPE_F16), GGML_TYPE_F32);
+  }).run("a cast that nothing uses");
+
+  Graph(backends, [](ggml_context* context, ggml_tensor* x) {
+    ggml_tensor* unread = ggml_neg(context, on_the_cpu(context, x));
+    ggml_tensor* nothing =
+        ggml_get_rows(context, unread, ggml_new_tensor_1d(context, GGML_TYPE_I32, 0));
+    return ggml_map_custom2(context, x, nothing, copy_first, 1, nullptr);
+  }).run("a part that only an empty tensor reads");
 }
 
 }  // namespace

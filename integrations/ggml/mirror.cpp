@@ -44,7 +44,9 @@ std::set<const ggml_tensor*> read_later(const ggml_cgraph& graph,
   std::set<const ggml_tensor*> owners;
   for (int i = 0; i < graph.n_nodes; ++i) {
     const ggml_tensor& node = *graph.nodes[i];
-    const bool is_output = (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || uses[&node] == 0;
+    // A cast is one of its own sources.
+    const bool is_unused = uses[&node] == std::ranges::count(node.src, &node);
+    const bool is_output = (node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || is_unused;
     // Back ends that fuse the choice of experts still write it, and ggml's tester reads it.
     const bool is_choice = node.op == GGML_OP_ARGSORT && !shares_memory(node, tensors);
     if (is_output || is_choice || uses[&node] != ggml_node_get_use_count(&graph, i))
@@ -75,6 +77,10 @@ Mirror::Mirror(const ggml_cgraph& graph) {
   }
   find_temporaries(graph);
   find_weights();
+}
+
+bool Mirror::has_effect() const {
+  return std::ranges::any_of(written_, [&](int64_t i) { return !tensors_[i].is_temporary; });
 }
 
 int64_t Mirror::index_of(const ggml_tensor* tensor) {

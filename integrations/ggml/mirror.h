@@ -21,6 +21,10 @@ class Mirror {
   /// The nodes of a graph that are to be computed.
   explicit Mirror(const ggml_cgraph& graph);
 
+  /// Whether anything can read what the nodes write. In a batch without logits, the last layer
+  /// feeds only empty tensors.
+  bool has_effect() const;
+
   const std::vector<const Tensor*>& nodes() const { return nodes_; }
   /// In an order that follows from `structure()`.
   const std::deque<Tensor>& tensors() const { return tensors_; }

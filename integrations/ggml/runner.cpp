@@ -12,9 +12,11 @@
 namespace pippin::ggml {
 namespace {
 
-/// Each compiled graph keeps an arena, so there is room for only so many shapes of one model, or of
-/// one of the parts that ggml's own ops cut it into.
+/// Of one model, or of one of the parts that ggml's own ops cut it into.
 constexpr int kMaxShapes = 8;
+/// A long prompt is a new shape in each batch, and an arena can be large. The two that take turns
+/// in a server, a prompt's and a token's, keep theirs.
+constexpr int kMaxArenas = 2;
 constexpr int kMaxWithoutWeights = 256;
 constexpr size_t kMaxVerdicts = 1 << 14;
 
@@ -104,7 +106,7 @@ void Runner::run(const ggml_cgraph& graph) {
   });
   if (graph.uid == 0 || !recall([&](const Compiled& each) { return each.uid == graph.uid; })) {
     const Mirror mirror(graph);
-    if (mirror.nodes().empty()) return;
+    if (!mirror.has_effect()) return;
     prepare(mirror);
     // A graph that changes weights comes this way each time.
     recent_.front().uid = mirror.written_weights().empty() ? graph.uid : 0;
@@ -120,8 +122,10 @@ void Runner::trim() {
   recent_.remove_if(
       [&](const Compiled& each) { return each.first_weights == part && room-- <= 0; });
   // There can be too many without weights for all to keep their arenas. Those in use get them back.
+  int arenas = kMaxArenas;
   for (const Compiled& each : recent_) {
-    if (!each.first_weights) each.executable->drop_idle_sessions();
+    if (!each.first_weights || (each.first_weights == part && arenas-- <= 0))
+      each.executable->drop_idle_sessions();
   }
 }
 

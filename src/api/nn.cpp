@@ -202,7 +202,8 @@ Array scaled_dot_product_attention(const Array& query, const Array& key, const A
       return rounded(matmul(dropped(shares, *options.dropout), v), dtype);
     }
     if (!options.mask) return rounded(attention(q, k, v, added, scale), dtype);
-    return rounded(q.graph().add(Attention{scale, /*clears_nans=*/true}, {q, k, v, added}), dtype);
+    return rounded(q.graph().add(Attention{scale, Attention::Zeros::hidden}, {q, k, v, added}),
+                   dtype);
   });
 }
 

@@ -5,8 +5,9 @@
 namespace pippin {
 
 /// For a walk over all nodes that is at `place`. The parts of a large graph's nodes lie all over
-/// memory, and this asks for those that come next.
-inline void prefetch_ahead(const std::vector<Value>& nodes, size_t place) {
+/// memory, and this asks for those that come next. GCC drops a call that does nothing but
+/// prefetch, so it has to be inlined first.
+[[gnu::always_inline]] inline void prefetch_ahead(const std::vector<Value>& nodes, size_t place) {
   constexpr size_t kAhead = 6;
   if (place + 2 * kAhead >= nodes.size()) return;
   const Node& later = *nodes[place + 2 * kAhead];

@@ -1,10 +1,13 @@
 #include "ops/attention.h"
 
+#include <cmath>
+
 #include "ir/typing.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/norms.h"
+#include "ops/reductions.h"
 #include "ops/views.h"
 
 namespace pippin {
@@ -30,13 +33,18 @@ Type Attention::infer(const Typing& in) const {
   return {is_narrow ? DType::f32 : in.float_dtype(), shape};
 }
 
+Value Attention::weights(Value scores) const {
+  const Value shares = softmax(scores, -1);
+  if (zeros == Zeros::none) return shares;
+  const Value zero = scalar_like(shares, 0);
+  if (zeros == Zeros::nans) return select(apply(Fn::equal, shares, shares), shares, zero);
+  const Value peak = reduce(Reduction::max, scores, {-1}, KeepDims::yes);
+  return select(apply(Fn::equal, peak, scalar_like(peak, -HUGE_VAL)), zero, shares);
+}
+
 Value Attention::decompose(std::span<const Value> in) const {
   const Value scores = matmul(in[0], transpose(widen(in[1]))) * scale;
-  const Value weights = softmax(in.size() == 4 ? scores + in[3] : scores, -1);
-  const Value values = widen(in[2]);
-  if (!clears_nans) return matmul(weights, values);
-  return matmul(select(apply(Fn::equal, weights, weights), weights, scalar_like(weights, 0)),
-                values);
+  return matmul(weights(in.size() == 4 ? scores + in[3] : scores), widen(in[2]));
 }
 
 Type Rope::infer(const Typing& in) const {

@@ -5,17 +5,29 @@
 namespace pippin {
 
 /// softmax(scale · q kᵀ + bias) v, for q [..., queries, d], k [..., keys, d], v [..., keys, e] and
-/// an optional bias that broadcasts to [..., queries, keys]. The leading axes broadcast. As in the
-/// spelled-out form, a row whose scores are all -∞ gives NaN.
+/// an optional bias that broadcasts to [..., queries, keys]. The leading axes broadcast.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   static constexpr Arity kArity{3, 4};
+  /// The rows that give zeros, where the spelled-out form gives NaN.
+  enum class Zeros : uint8_t {
+    none,
+    hidden,  ///< Those whose scores are all -∞, as in PyTorch and ggml.
+    nans,    ///< Any whose softmax is NaN, as PyTorch exports it.
+  };
+  static constexpr std::array<std::string_view, 3> kZeros = {"none", "hidden", "nans"};
 
   double scale = 1;
-  /// A row whose softmax is NaN gives zeros instead, as in PyTorch.
-  bool clears_nans = false;
+  Zeros zeros = Zeros::none;
 
-  Attributes attributes() { return {{"scale", &scale}, {"clears_nans", &clears_nans}}; }
+  /// The softmax of scaled and biased scores, with those rows cleared.
+  Value weights(Value scores) const;
+  /// Whether a row is one of them, given its sum of e^(score - peak), in which e^-∞ is always 0.
+  bool clears(float total) const {
+    return zeros == Zeros::nans ? !(total > 0) : zeros == Zeros::hidden && total == 0;
+  }
+
+  Attributes attributes() { return {{"scale", &scale}, {"zeros", Choice(&zeros, kZeros)}}; }
   Type infer(const Typing& in) const;
   Value decompose(std::span<const Value> in) const;
 };

@@ -44,8 +44,7 @@ std::vector<Value> AttentionGradient::spelled_out(std::span<const Value> in) con
   const Value y = in[3];
   const Value dy = in[4];
   const Value scores = matmul(q, transpose(k)) * forward.scale;
-  Value weights = softmax(in.size() == 6 ? scores + in[5] : scores, -1);
-  if (forward.clears_nans) weights = only_where(is_equal(weights, weights), weights);
+  const Value weights = forward.weights(in.size() == 6 ? scores + in[5] : scores);
 
   const Value usual = reduce(Reduction::sum, dy * y, {-1}, KeepDims::yes);
   const Value d_scores = (matmul(dy, transpose(in[2])) - usual) * weights;

@@ -190,9 +190,9 @@ Value raise_attention(Value value) {
     const WithScalar k = strip_scale(scores.x.operand(1));
     std::vector operands{q.x, transpose(k.x), value.operand(1)};
     if (bias) operands.push_back(bias);
-    return value.graph().add(
-        Attention{scores.scalar * q.scalar * k.scalar, static_cast<bool>(cleared)},
-        std::move(operands));
+    return value.graph().add(Attention{scores.scalar * q.scalar * k.scalar,
+                                       cleared ? Attention::Zeros::nans : Attention::Zeros::none},
+                             std::move(operands));
   };
   const Value unbiased = attend(weights.operand(0), {});
   return unbiased ? unbiased : either_order(Fn::add, weights.operand(0), attend);

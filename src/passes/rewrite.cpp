@@ -14,6 +14,8 @@ std::vector<bool> needed_nodes(const Graph& graph) {
   for (const Value input : graph.inputs()) needed[input->id] = true;
   for (const Output& output : graph.outputs()) needed[output.value->id] = true;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (constexpr int kAhead = 12; (*node)->id >= kAhead)
+      __builtin_prefetch(node[kAhead]->operands.data());
     // A control op may be needed for nothing but the symbols that it defines.
     if ((*node)->op.flags().control) needed[(*node)->id] = true;
     if (!needed[(*node)->id]) continue;

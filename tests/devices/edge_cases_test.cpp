@@ -182,7 +182,8 @@ TEST(EdgeCases, ASpelledOutSoftmaxKeepsItsMeaningInsideAttention) {
 TEST(EdgeCases, AMaskedRowGivesZerosWhereThatIsAskedFor) {
   expect_result(
       [](Value v, Value mask) {
-        return v.graph().add(Attention{.clears_nans = true}, {v * 0.0, v * 0.0, v, mask});
+        return v.graph().add(Attention{.zeros = Attention::Zeros::hidden},
+                             {v * 0.0, v * 0.0, v, mask});
       },
       {floats({2, 2}, {1, 2, 3, 4}), floats({2, 2}, {0, 0, -kInf, -kInf})},
       floats({2, 2}, {2, 3, 0, 0}));

@@ -198,13 +198,13 @@ TEST(PoolKernel, MatchesTheReferenceInEitherLayout) {
   }
 }
 
-Graph attention_graph(const std::vector<Shape>& shapes, bool clears_nans = false) {
+Graph attention_graph(const std::vector<Shape>& shapes, Attention::Zeros zeros = {}) {
   Graph graph;
   std::vector<Value> operands;
   for (const Shape& shape : shapes) {
     operands.push_back(graph.input(text("x{}", operands.size()), {f32, shape}));
   }
-  graph.output("y", graph.add(Attention{0.6, clears_nans}, operands));
+  graph.output("y", graph.add(Attention{0.6, zeros}, operands));
   return graph;
 }
 
@@ -245,15 +245,18 @@ TEST(AttentionKernel, SurvivesMaskedBlocksAndGivesNaNForAMaskedRow) {
   expect_on_cpu(graph, inputs, expected, kMean);
 }
 
-TEST(AttentionKernel, ClearsTheRowsWhoseSoftmaxIsNaNOnRequest) {
-  const Graph graph = attention_graph({{4, 8}, {2, 8}, {2, 1}, {4, 2}}, true);
-  const Tensors inputs = random_inputs(graph);
-  std::ranges::copy(std::array<double, 8>{0, -kInf, -kInf, -kInf, kInf, 0, 0, NAN},
-                    inputs[3].data<float>());
-  const Tensors expected = run_reference(graph, inputs);
-  EXPECT_THAT(std::span(expected[0].data<float>(), 4),
-              testing::ElementsAre(inputs[2].data<float>()[0], 0, 0, 0));
-  expect_on_cpu(graph, inputs, expected, kMean);
+TEST(AttentionKernel, ClearsHiddenRowsOrAllThatAreNaNOnRequest) {
+  for (const auto zeros : {Attention::Zeros::hidden, Attention::Zeros::nans}) {
+    const Graph graph = attention_graph({{4, 8}, {2, 8}, {2, 1}, {4, 2}}, zeros);
+    const Tensors inputs = random_inputs(graph);
+    std::ranges::copy(std::array<double, 8>{0, -kInf, -kInf, -kInf, kInf, 0, 0, NAN},
+                      inputs[3].data<float>());
+    const Tensors expected = run_reference(graph, inputs);
+    const auto spoiled = testing::NanSensitiveFloatEq(zeros == Attention::Zeros::nans ? 0 : NAN);
+    EXPECT_THAT(std::span(expected[0].data<float>(), 4),
+                testing::ElementsAre(inputs[2].data<float>()[0], 0, spoiled, spoiled));
+    expect_on_cpu(graph, inputs, expected, kMean);
+  }
 }
 
 TEST(AttentionKernel, PassesOverHiddenKeys) {
@@ -261,8 +264,8 @@ TEST(AttentionKernel, PassesOverHiddenKeys) {
            {1, 300, 70}, {5, 200, 1}, {150, 150, 150}, {60, 1300, 90}}) {
     SCOPED_TRACE(text("{} queries, {} keys", queries, keys));
     const GpuSample on_gpus(queries, 60);
-    const Graph graph =
-        attention_graph({{queries, 6}, {keys, 6}, {keys, 5}, {queries, keys}}, true);
+    const Graph graph = attention_graph({{queries, 6}, {keys, 6}, {keys, 5}, {queries, keys}},
+                                        Attention::Zeros::hidden);
     const Tensors inputs = random_inputs(graph);
     for_each_index({queries, keys}, [&](const Extents& at) {
       const int64_t age = at[0] + (keys - queries) / 2 - at[1];

@@ -59,7 +59,7 @@ TEST(Gradients, OfEveryKindOfCell) {
 TEST(Gradients, PassOverQueriesThatSeeNoKey) {
   expect_gradients(input("q", "2, 3") + input("k", "2, 3") + input("v", "2, 2") +
                    "%b = constant(value=$[2, 2]{0, 0, -inf, -inf});"
-                   "%y = attention(%q, %k, %v, %b, scale=0.5, clears_nans=true)");
+                   "%y = attention(%q, %k, %v, %b, scale=0.5, zeros=hidden)");
 }
 
 TEST(Gradients, NameAnOpThatHasNone) {

@@ -197,7 +197,7 @@ TEST(Raise, FindsAttentionThatClearsItsNaNs) {
   expect_rewrites(raise_composites, kSquare,
                   {{spelled(0),
                     "%t = transpose(%x, order=[1, 0]);"
-                    "%y = attention(%x, %t, %x, clears_nans=true)"},
+                    "%y = attention(%x, %t, %x, zeros=nans)"},
                    {spelled(1)}});
 }
 

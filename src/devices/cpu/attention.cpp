@@ -58,7 +58,7 @@ struct AttentionKernel {
   Dot dot = arithmetic == Arithmetic::f32 ? kernels.dot(DType::f32) : kernels.word_dot(arithmetic);
   Loop maximum = reduce_loop(kernels, Reduction::max, DType::f32);
   /// Whether a key that the bias hides need not be looked at, even if it is NaN.
-  bool skips_hidden = op.clears_nans;
+  bool skips_hidden = op.zeros != Attention::Zeros::none;
   int64_t parts = 1;  // Of each head's queries.
   bool is_direct =
       k.dtype == DType::f16 || (queries <= kMostDirectQueries && k.has_runs() && v.has_runs());
@@ -274,10 +274,11 @@ struct AttentionKernel {
     const Block sums{results.in(scratch), value_pitch, 1};
     const Block to = out.at(frame, head, own_queries.begin);
     const Block divisors{totals.in(scratch), 1, 0};
-    for (int64_t row = 0; op.clears_nans && row < own_queries.size(); ++row) {
+    for (int64_t row = 0; row < own_queries.size(); ++row) {
       float& total = totals.in(scratch)[row];
-      if (std::isnan(total)) std::fill_n(results.in(scratch) + row * value_pitch, value_size, 0.0F);
-      if (!(total > 0)) total = 1;
+      if (!op.clears(total)) continue;
+      std::fill_n(results.in(scratch) + row * value_pitch, value_size, 0.0F);
+      total = 1;
     }
     kernels.apply(Fn::div, DType::f32)(
         {to.step == 1 ? to : sums, {sums, divisors}, own_queries.size(), value_size});

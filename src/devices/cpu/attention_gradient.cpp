@@ -225,8 +225,8 @@ class Task {
                              .totals = totals,
                              .results = nullptr,
                              .result_pitch = 0});
-    for (int64_t row = 0; kernel_.op.clears_nans && row < band.size(); ++row) {
-      if (totals[row] > 0) continue;
+    for (int64_t row = 0; row < band.size(); ++row) {
+      if (!kernel_.op.clears(totals[row])) continue;
       std::fill_n(weights + row * pitch, seen.size(), 0.0F);
       totals[row] = 1;
     }

@@ -92,16 +92,15 @@ std::string body(Value node) {
     return converted(value.dtype(), DType::f32, element(value, place, row, column));
   };
   const Attention& op = *op_of<Attention>(node);
-  return fill(
-      kAttentionText,
-      {{"q", load(0, 0, "row", "column")},
-       {"k", load(1, 1, "key", "column")},
-       {"v", load(2, 2, "key", "column")},
-       {"y", element(node, 3, "row", "column")},
-       {"scale", number(DType::f32, op.scale)},
-       {"mean", op.clears_nans ? "total > 0 ? sums[r][c] / total : 0" : "sums[r][c] / total"},
-       {"bias", node->operands.size() == 4 ? " + " + load(3, 4, "row", "key") : ""},
-       {"result", converted(DType::f32, node.dtype(), "mean")}});
+  return fill(kAttentionText,
+              {{"q", load(0, 0, "row", "column")},
+               {"k", load(1, 1, "key", "column")},
+               {"v", load(2, 2, "key", "column")},
+               {"y", element(node, 3, "row", "column")},
+               {"scale", number(DType::f32, op.scale)},
+               {"mean", unless_cleared(op, "sums[r][c] / total")},
+               {"bias", node->operands.size() == 4 ? " + " + load(3, 4, "row", "key") : ""},
+               {"result", converted(DType::f32, node.dtype(), "mean")}});
 }
 
 /// The result lies as the queries do, so that joining its heads is a view if splitting them was.
@@ -174,7 +173,8 @@ void bind_attention(ScriptWriter& writer, Value node, const Kernels& kernels) {
   const int64_t flops =
       checked_mul(checked_mul(2 * space.count() * queries, keys), depth + shape.back());
   const Attention& op = *op_of<Attention>(node);
-  const std::shared_ptr routine = op.clears_nans ? nullptr : plan(writer, places, space, op.scale);
+  const std::shared_ptr routine =
+      op.zeros != Attention::Zeros::none ? nullptr : plan(writer, places, space, op.scale);
   const auto write = [&](ScriptWriter& to, std::span<const Place> on, const auto& chosen) {
     chosen ? to.call(chosen, on, flops) : launch(to, on, kernels, flops);
   };

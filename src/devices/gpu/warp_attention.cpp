@@ -1,7 +1,6 @@
 #include "devices/gpu/warp_attention.h"
 
 #include "devices/gpu/kernels.h"
-#include "ops/attention.h"
 
 namespace pippin::gpu {
 namespace {
@@ -132,6 +131,11 @@ bool suits_warps(const ScriptWriter& writer, const std::vector<Place>& places, c
   return is_small(places, 0);
 }
 
+std::string unless_cleared(const Attention& op, const std::string& mean) {
+  if (op.zeros == Attention::Zeros::none) return mean;
+  return text("{} ? {} : 0", op.zeros == Attention::Zeros::nans ? "total > 0" : "total != 0", mean);
+}
+
 std::string warp_attention_body(Value attention) {
   const Attention& op = *op_of<Attention>(attention);
   const int64_t depth = attention.operand(0).dim(-1).value();
@@ -146,17 +150,15 @@ std::string warp_attention_body(Value attention) {
   }
   // Two tiles of each must fit the 48 KB that a kernel gets without asking.
   const int tile = std::max(depth, width) <= 80 ? 64 : 32;
-  return fill(kWarpAttention,
-              {{"depth", std::to_string(depth)},
-               {"width", std::to_string(width)},
-               {"tile", std::to_string(tile)},
-               {"N", to_string(attention.operand(0).dtype())},
-               {"Y", type_name(attention.dtype())},
-               {"scale", number(DType::f32, op.scale)},
-               {"bias", bias},
-               {"mean", op.clears_nans ? "total > 0 ? sums[n][2 * h + c] * share : 0"
-                                       : "sums[n][2 * h + c] * share"},
-               {"result", converted(DType::f32, attention.dtype(), "mean")}});
+  return fill(kWarpAttention, {{"depth", std::to_string(depth)},
+                               {"width", std::to_string(width)},
+                               {"tile", std::to_string(tile)},
+                               {"N", to_string(attention.operand(0).dtype())},
+                               {"Y", type_name(attention.dtype())},
+                               {"scale", number(DType::f32, op.scale)},
+                               {"bias", bias},
+                               {"mean", unless_cleared(op, "sums[n][2 * h + c] * share")},
+                               {"result", converted(DType::f32, attention.dtype(), "mean")}});
 }
 
 }  // namespace pippin::gpu

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "devices/gpu/space.h"
+#include "ops/attention.h"
 
 namespace pippin::gpu {
 
@@ -18,5 +19,8 @@ bool suits_warps(Value attention);
 bool suits_warps(const ScriptWriter& writer, const std::vector<Place>& places, const Space& batch);
 
 std::string warp_attention_body(Value attention);
+
+/// `mean`, or zero where the op asks for that, in a kernel that has the row's `total`.
+std::string unless_cleared(const Attention& op, const std::string& mean);
 
 }  // namespace pippin::gpu

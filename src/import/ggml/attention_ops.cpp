@@ -67,9 +67,9 @@ Value flash_attention(const OpReader& op) {
   const Value bias = op.has(3) ? grouped(bias_of(op, 3, queries)) : Value();
   const double cap = op.real(2);
 
+  const Attention fused{op.real(0), Attention::Zeros::hidden};
   Value y;
   if (cap == 0 && !op.has(4)) {
-    const Attention fused{op.real(0), /*clears_nans=*/true};
     y = bias ? op.graph.add(fused, {q, k, v, bias}) : op.graph.add(fused, {q, k, v});
   } else {
     Value scores = matmul(q, transpose(k)) * (cap == 0 ? op.real(0) : op.real(0) / cap);
@@ -77,8 +77,8 @@ Value flash_attention(const OpReader& op) {
     if (bias) scores = scores + bias;
     const Value shares =
         op.has(4) ? softmax_with_sinks(scores, reshape(op.input(4), {q.dim(1), q.dim(2), 1, 1}))
-                  : softmax(scores, -1);
-    y = matmul(select(apply(Fn::equal, shares, shares), shares, scalar_like(shares, 0)), v);
+                  : fused.weights(scores);
+    y = matmul(shares, v);
   }
   return transpose(reshape(y, {queries.dim(0), queries.dim(1), queries.dim(2), v.dim(-1)}),
                    {0, 2, 1, 3});

@@ -75,6 +75,9 @@ void add_movement(CaseList& list) {
   list.add_each_type("CPY",
                      "type_src={},type_dst=f32,ne_src=[256,3,2,2],permute_src=[0,2,1,3],"
                      "permute_dst=[0,0,0,0],_src_transpose=0");
+  list.add_each_type("CPY",
+                     "type_src=f32,type_dst={},ne_src=[256,3,1,1],permute_src=[0,0,0,0],"
+                     "permute_dst=[0,0,0,0],_src_transpose=0");
   list.add({"CPY"}, {"type_src=f32,type_dst=f16,ne_src=[7,5,3,2],permute_src=[0,0,0,0],"
                      "permute_dst=[1,2,0,3],_src_transpose=1",
                      "type_src=f32,type_dst=i32,ne_src=[7,5,3,2],ne_dst=[2,3,5,7],"
@@ -93,6 +96,7 @@ void add_layers(CaseList& list) {
             "type_a=q8_0,type_b=f32,m=20,n=3,k=96,bs=[3,2],nr=[2,1],per=[0,2,1,3],k_v=0,o=1",
             "type_a=f16,type_b=f16,m=9,n=5,k=21,bs=[2,3],nr=[1,2],per=[0,1,2,3],k_v=40,o=1",
             "type_a=f32,type_b=f32,m=9,n=5,k=21,bs=[1,1],nr=[3,1],per=[0,1,2,3],k_v=0,o=3"});
+  list.add_each_type("OUT_PROD", "type_a={},type_b=f32,m=256,n=3,k=4,bs=[1,1],nr=[1,1],trans_b=0");
   list.add({"OUT_PROD"}, {"type_a=f32,type_b=f32,m=21,n=5,k=9,bs=[2,3],nr=[2,1],trans_b=1",
                           "type_a=q4_1,type_b=f16,m=64,n=5,k=9,bs=[1,1],nr=[1,2],trans_b=0"});
   list.add({"NORM"}, {"type=f32,ne=[67,3,2,2],v=0,eps=0.00001,noncontig_rows=0",
