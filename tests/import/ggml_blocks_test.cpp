@@ -174,6 +174,73 @@ TEST(BlockProducts, RoundRowsClosely) {
   EXPECT_LT(std::sqrt(error / size), 0.006);  // Of uniform elements, rounding takes 1 / 254.
 }
 
+Graph halves_product(std::string_view type, const Extents& rows, const Tensor& weights) {
+  return products(rows, std::array{std::pair(&ElementType::named(type), weights)}, as_blocks);
+}
+
+TEST(BlockProducts, OfHalvesAreExactOnWholeNumbers) {
+  const WithoutGpus only_the_cpu;
+  Random random(6);
+  const auto whole_numbers = [&](DType dtype, const Extents& shape) {
+    std::vector<double> values(element_count(shape));
+    for (double& value : values) value = static_cast<double>(random.between(-200, 200));
+    return tensor_of(dtype, shape, values);
+  };
+  for (const auto& [rows, depth] : {std::pair(1, 256), {13, 96}, {11, 416}, {200, 160}}) {
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      const Graph graph =
+          halves_product(to_string(dtype), {rows, depth}, whole_numbers(dtype, {200, depth}));
+      const Tensors inputs = {whole_numbers(DType::f32, {rows, depth})};
+      expect_on_cpu(graph, inputs, run_reference(graph, inputs), kSameBits);
+      if (cpu::best_kernels().blocks()) {
+        EXPECT_THAT(steps_of(graph), testing::Each("matmul_blocks"));
+      }
+    }
+  }
+}
+
+/// A row that is parallel to a column has the largest sum. Its scale sweeps a whole power of two.
+TEST(BlockProducts, OfHalvesNeverOverflow) {
+  const WithoutGpus only_the_cpu;
+  constexpr int64_t kCount = 64;
+  for (const double size : {1e-25, 1.0, 1e25}) {
+    for (const int64_t filled : {1, 2, 128}) {
+      std::vector<double> values(kCount * 128);
+      for (int64_t row = 0; row < kCount; ++row)
+        std::fill_n(values.begin() + row * 128, filled,
+                    -std::exp2(static_cast<double>(row) / kCount));
+      const Graph graph =
+          halves_product("f16", {kCount, 128}, tensor_of(DType::f16, {kCount, 128}, values));
+      for (double& value : values) value *= size;
+      const Tensors inputs = {tensor_of(DType::f32, {kCount, 128}, values)};
+      expect_on_cpu(graph, inputs, run_reference(graph, inputs), {0, 3e-4});
+    }
+  }
+}
+
+TEST(BlockProducts, OfHalvesLoseLessThanRowsInF16Would) {
+  Random random(7);
+  const Graph graph =
+      halves_product("f16", {12, 512}, random_tensor(random, DType::f16, {64, 512}));
+  const Tensor rows(DType::f32, {12, 512});
+  for (float& x : std::span(rows.data<float>(), 12 * 512))
+    x = std::pow(static_cast<float>(random.between(-9999, 9999)) / 777, 3.0F);
+  rows.data<float>()[10 * 512 + 77] = NAN;
+  rows.data<float>()[11 * 512 + 5] = INFINITY;
+  const Tensor halves = tensor_of(DType::f16, {12, 512}, elements_of<float>(rows));
+  const Tensor rounded_rows = tensor_of(DType::f32, {12, 512}, elements_of<float>(halves));
+  const std::vector<double> exact = elements_of<double>(run_reference(graph, {rows})[0]);
+  const auto error_of = [&](const Tensors& results) {
+    const std::vector<double> values = elements_of<double>(results[0]);
+    EXPECT_TRUE(std::none_of(values.begin() + 10 * 64, values.end(),
+                             [](double x) { return std::isfinite(x); }));
+    double error = 0;
+    for (int i = 0; i < 10 * 64; ++i) error += std::pow(values[i] - exact[i], 2);
+    return error;
+  };
+  EXPECT_LT(error_of(run(graph, {rows})), error_of(run_reference(graph, {rounded_rows})));
+}
+
 TEST(BlockProducts, RefuseBytesThatAreNotTheirBlocks) {
   const auto parsing = [](std::string_view type, std::string_view format) {
     return [=] {
@@ -183,6 +250,8 @@ TEST(BlockProducts, RefuseBytesThatAreNotTheirBlocks) {
   EXPECT_THAT(parsing("u8[2, 3, 17]", "q4_0"), fails_with("another size"));
   EXPECT_THAT(parsing("f32[2, 3, 18]", "q4_0"), fails_with("blocks of bytes"));
   EXPECT_THAT(parsing("u8[2, 3, 50]", "iq1_s"), fails_with("no decoding of iq1_s"));
+  EXPECT_THAT(parsing("f16[2, 48]", "f16"), fails_with("multiple of 32"));
+  EXPECT_THAT(parsing("f16[2, 32]", "bf16"), fails_with("rows of bf16"));
   EXPECT_THAT(parsing("u8[2, 3, 18]", "q9"), fails_with("no type"));
 }
 

@@ -1,10 +1,23 @@
 #pragma once
 
-// Products of ggml's block types with rows that are rounded to bytes.
+// Products of ggml's block types with rows that are rounded to bytes, and of its 16-bit floats
+// with rows that are rounded to shorts.
 
 #include "devices/cpu/dot_args.h"
 
 namespace pippin::cpu {
+
+/// Elements as 16-bit codes times a scale, which is a power of two. A last run may be shorter, by a
+/// multiple of 32. In a row, a run is the scale as an f32 and then the codes. In a strip it is each
+/// column's scale as a bf16, and then rows with a word of two codes for each column.
+struct ShortRun {
+  static constexpr int64_t kLength = 128;
+  static constexpr int64_t kHeadBytes = 128;
+  /// The codes' L2 norm, before they are rounded. So no sum of products of two runs reaches 2³¹.
+  static constexpr float kMaxNorm = 46330;
+
+  static constexpr int64_t count_in(int64_t elements) { return (elements + kLength - 1) / kLength; }
+};
 
 /// How a strip of blocks lies in memory. Its depth is cut into runs of 32, and each run has
 ///
@@ -43,7 +56,7 @@ struct BlockFormat {
     return {low.other_width, low.width, low.width};
   }
 
-  int bits;    ///< 2 to 6, or 8.
+  int bits;    ///< 2 to 6, or 8. Or 16 for `ShortRun`s, and then the rest does not apply.
   int zero;    ///< 128, if there are 8 bits or a table.
   int groups;  ///< In a run: 1 or 2.
   bool has_minima;
@@ -57,6 +70,13 @@ struct BlockFormat {
   constexpr int64_t factor_bytes() const { return (is_nested ? 1 : 2) * kColumns; }
   constexpr int64_t head_bytes() const { return (has_minima ? 2 : 1) * groups * factor_bytes(); }
   constexpr int64_t run_bytes() const { return head_bytes() + bits * kRowBytes; }
+
+  constexpr bool has_shorts() const { return bits == 16; }
+  constexpr int64_t strip_bytes(int64_t depth) const {
+    if (has_shorts())
+      return ShortRun::count_in(depth) * ShortRun::kHeadBytes + depth / 2 * kRowBytes;
+    return depth / kRun * run_bytes() + depth / kRun / kNestedRuns * unit_bytes();
+  }
 };
 
 /// 32 elements of a row, rounded for weights of some format.
@@ -73,9 +93,15 @@ struct RoundedRun {
 };
 static_assert(sizeof(RoundedRun) == 4 * RoundedRun::kWords);
 
+/// The size of a row, once it is rounded for weights of some format.
+constexpr int64_t rounded_words(const BlockFormat& format, int64_t elements) {
+  return format.has_shorts() ? ShortRun::count_in(elements) + elements / 2
+                             : elements / BlockFormat::kRun * RoundedRun::kWords;
+}
+
 struct BlockLeaves {
-  void (*round)(const BlockFormat& format, const float* row, int64_t runs, RoundedRun* to);
-  /// For all of a strip, and rows of `RoundedRun`s. It writes all 64 columns, and neither
+  void (*round)(const BlockFormat& format, const float* row, int64_t elements, float* words);
+  /// For all of a strip, and rounded rows. It writes all 64 columns, and neither
   /// accumulates nor finishes.
   void (*dot)(const BlockFormat& format, const DotArgs& args);
 };

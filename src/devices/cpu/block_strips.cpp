@@ -21,6 +21,7 @@ uint32_t spacing_of(const ggml::Field& codes) {
 }
 
 BlockFormat format_of(const ggml::ElementType& type) {
+  if (!type.has_blocks()) return {.bits = 16};
   const auto& [codes, scale, minimum] = type.layout();
   const int64_t group_size = type.block_size / type.layout().groups();
   BlockFormat format{
@@ -124,7 +125,7 @@ class ColumnPacker {
 void pack_strip(const BlockView& view, const Packing& packing, int64_t matrix, int64_t strip,
                 uint8_t* to) {
   const ColumnPacker packer(*view.type);
-  const TensorView& bytes = view.bytes.view;
+  const TensorView& bytes = view.stored.view;
   const int64_t pitch = bytes.strides[bytes.rank() - 2];
   const uint8_t* first = static_cast<const uint8_t*>(bytes.data) + strip * kStripColumns * pitch +
                          offset_of(index_of(matrix, leading(bytes.shape, -2)), bytes.strides);
@@ -132,6 +133,31 @@ void pack_strip(const BlockView& view, const Packing& packing, int64_t matrix, i
     uint8_t* const start = to;
     for (int64_t column = 0; column < packing.strip_columns(strip); ++column)
       to = packer.add_block(first + column * pitch + at, column, start);
+  }
+}
+
+/// A column is rounded just as a row is.
+void pack_shorts(const KernelSet& kernels, const BlockView& view, const Packing& packing,
+                 int64_t matrix, int64_t strip, uint8_t* to) {
+  const BlockFormat format = format_of(*view.type);
+  const TensorView& stored = view.stored.view;
+  const int64_t pitch = stored.strides[stored.rank() - 2];
+  auto* first = static_cast<uint16_t*>(stored.data) + strip * kStripColumns * pitch +
+                offset_of(index_of(matrix, leading(stored.shape, -2)), stored.strides);
+  const Loop widen = kernels.cast(stored.dtype, DType::f32);
+  std::array<float, ShortRun::kLength> run;
+  std::array<float, 1 + ShortRun::kLength / 2> rounded;
+  for (int64_t at = 0; at < packing.depth; at += ShortRun::kLength) {
+    const int64_t length = std::min(ShortRun::kLength, packing.depth - at);
+    for (int64_t column = 0; column < packing.strip_columns(strip); ++column) {
+      widen({{run.data(), 0, 1}, {Block{first + column * pitch + at, 0, 1}}, 1, length});
+      kernels.blocks()->round(format, run.data(), length, rounded.data());
+      reinterpret_cast<BFloat16*>(to)[column] = BFloat16(rounded[0]);
+      for (int64_t word = 0; word < length / 2; ++word)
+        std::memcpy(to + ShortRun::kHeadBytes + word * BlockFormat::kRowBytes + 4 * column,
+                    &rounded[1 + word], 4);
+    }
+    to += format.strip_bytes(length);
   }
 }
 
@@ -151,43 +177,44 @@ std::optional<BlockView> BlockView::of(const KernelSet& kernels, Value product) 
       layout.offset % depth != 0)
     return std::nullopt;
   const ggml::ElementType& type = blocks->element_type();
-  const int64_t row_bytes = depth / type.block_size * type.block_bytes;
-  Layout rows{{}, {}, layout.offset / depth * row_bytes};
+  const int64_t row_size = type.has_blocks() ? depth / type.block_size * type.block_bytes : depth;
+  Layout rows{{}, {}, layout.offset / depth * row_size};
   for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
     if (axis == depth_axis) continue;
     if (layout.shape[axis] > 1 && layout.strides[axis] % depth != 0) return std::nullopt;
     rows.shape.push_back(layout.shape[axis]);
-    rows.strides.push_back(layout.strides[axis] / depth * row_bytes);
+    rows.strides.push_back(layout.strides[axis] / depth * row_size);
   }
-  rows.shape.push_back(row_bytes);
+  rows.shape.push_back(row_size);
   rows.strides.push_back(1);
   return BlockView{&type, {stored->storage, view_at(stored->view, rows)}};
 }
 
 int64_t strip_offset(const BlockFormat& format, const Packing& packing, int64_t matrix,
                      int64_t strip) {
-  const int64_t runs = packing.depth / kRun;
-  return (matrix * packing.strips() + strip) *
-         (runs * format.run_bytes() + runs / BlockFormat::kNestedRuns * format.unit_bytes());
+  return (matrix * packing.strips() + strip) * format.strip_bytes(packing.depth);
 }
 
 PackPlan plan_blocks(const Machine& machine, const BlockView& view) {
-  const Extents& shape = view.bytes.view.shape;
+  const Extents& shape = view.stored.view.shape;
+  const int64_t bytes = shape.back() * size_of(view.type->stored);
   const Packing packing{DType::f32, element_count(leading(shape, -2)),
-                        shape.back() / view.type->block_bytes * view.type->block_size,
+                        bytes / view.type->block_bytes * view.type->block_size,
                         shape[shape.size() - 2], Arithmetic::blocks};
   const BlockFormat format = format_of(*view.type);
-  const auto pack = [=, threads = machine.threads](std::byte* packed) {
+  const auto pack = [=, threads = machine.threads, &kernels = machine.kernels](std::byte* packed) {
     parallel(threads, packing.matrices * packing.strips(), [&](Tasks& own) {
       while (const auto task = own.next()) {
         auto* to = reinterpret_cast<uint8_t*>(packed) + strip_offset(format, packing, 0, *task);
         std::memset(to, 0, strip_offset(format, packing, 0, 1));
-        pack_strip(view, packing, *task / packing.strips(), *task % packing.strips(), to);
+        const auto [matrix, strip] = std::div(*task, packing.strips());
+        format.has_shorts() ? pack_shorts(kernels, view, packing, matrix, strip, to)
+                            : pack_strip(view, packing, matrix, strip, to);
       }
     });
   };
   return {{.packing = packing, .blocks = std::make_shared<BlockFormat>(format)},
-          {view.bytes, text("cpu blocks {}", view.type->name),
+          {view.stored, text("cpu blocks {}", view.type->name),
            strip_offset(format, packing, packing.matrices, 0), pack}};
 }
 

@@ -13,8 +13,8 @@ struct BlockView {
   static std::optional<BlockView> of(const KernelSet& kernels, Value product);
 
   const ggml::ElementType* type;
-  /// u8 [matrices..., columns, the bytes of a column].
-  Literal bytes;
+  /// [matrices..., columns, a column as it is stored: bytes of blocks, or 16-bit floats].
+  Literal stored;
 };
 
 PackPlan plan_blocks(const Machine& machine, const BlockView& view);

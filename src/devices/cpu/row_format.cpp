@@ -29,7 +29,7 @@ RowFormat::RowFormat(const Binding& binding)
 }
 
 int64_t RowFormat::words(int64_t elements) const {
-  if (blocks_) return elements / BlockFormat::kRun * RoundedRun::kWords;
+  if (blocks_) return rounded_words(*blocks_, elements);
   return ceil_div(elements, per_word());
 }
 
@@ -43,8 +43,7 @@ void RowFormat::convert(const Block& from, float* to, int64_t pitch, int64_t row
   if (blocks_) {
     for (int64_t row = 0; row < rows; ++row) {
       kernels_->blocks()->round(*blocks_, static_cast<const float*>(from.data) + row * from.pitch,
-                                columns / BlockFormat::kRun,
-                                reinterpret_cast<RoundedRun*>(to + row * pitch));
+                                columns, to + row * pitch);
     }
     return;
   }

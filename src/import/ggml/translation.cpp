@@ -51,8 +51,13 @@ Value OpReader::input(size_t index) const {
 
 Value OpReader::factor(size_t index) const {
   const Tensor& tensor = source(index);
-  const bool stays = is_compressed(index) && tensor.owner().weights->keeps_blocks;
-  if (!stays || !tensor.view().is_dense()) return input(index);
+  const Weights* weights = tensor.owner().weights;
+  // A product's first parameter is 0, unless the model asks for the precision of f32.
+  const bool may_round =
+      tensor.type->has_blocks() ||
+      (is_narrow(tensor.type->stored) && tensor.ne[0] % Blocks::kMultiple == 0 && integer(0) == 0);
+  if (!weights || !weights->keeps_blocks || !may_round || !tensor.view().is_dense())
+    return input(index);
   return graph.add(Blocks{std::string(tensor.type->name)}, {stored(index)});
 }
 

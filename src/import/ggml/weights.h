@@ -15,8 +15,9 @@ class Weights {
  public:
   explicit Weights(bool keeps_blocks = false) : keeps_blocks(keeps_blocks) {}
 
-  /// Whether products take block types as `Blocks`, which is for a device that has a kernel for
-  /// those: it needs no rearranged copy, and is much faster, but rounds the other factor.
+  /// Whether products take block types and 16-bit floats as `Blocks`, which is for a device that
+  /// has a kernel for those: it needs no rearranged copy, and is much faster, but rounds the other
+  /// factor.
   const bool keeps_blocks;
 
   /// The stored form, which points at the tensor's data.

@@ -4,6 +4,7 @@
 
 #include "devices/cpu/simd/blocks.h"
 
+#include "devices/cpu/simd/short_blocks.h"
 #include "devices/cpu/simd/vector.h"
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -41,10 +42,12 @@ int32_t start_of(const BlockFormat& format, Ints codes, int32_t total) {
   return -zero * upper << 16 | (-zero * (total - upper) & 0xffff);
 }
 
-void round(const BlockFormat& given, const float* row, int64_t runs, RoundedRun* to) {
+void round(const BlockFormat& given, const float* row, int64_t elements, float* words) {
+  if (given.has_shorts()) return round_to_shorts(row, elements, words);
+  auto* to = reinterpret_cast<RoundedRun*>(words);
   constexpr int kVectors = kRun / kLanes;
   const BlockFormat format = given;
-  for (RoundedRun* run = to; run != to + runs; ++run, row += kRun) {
+  for (RoundedRun* run = to; run != to + elements / kRun; ++run, row += kRun) {
     // Compared as integers, a NaN is the largest magnitude, and so spoils the scale.
     Ints largest = bits_of(splat(0x1p-118F));
     PIPPIN_UNROLL for (int i = 0; i < kVectors; ++i) {
@@ -257,6 +260,7 @@ HWY_INLINE void tiles(const BlockFormat& format, const DotArgs& args, int64_t ro
 }
 
 void dot(const BlockFormat& format, const DotArgs& args) {
+  if (format.has_shorts()) return dot_of_shorts(args);
   if (format.has_table) return tiles<Codes<4, true>>(format, args);
   switch (format.bits) {
     case 2: return tiles<Codes<2>>(format, args);
