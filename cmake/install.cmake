@@ -9,6 +9,7 @@ install(TARGETS pippin_cli)
 install(TARGETS pippin EXPORT pippin INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/pippin TYPE INCLUDE)
 install(FILES LICENSE NOTICE.md TYPE DOC)
+install(DIRECTORY ${PIPPIN_LICENCES} TYPE DOC)
 
 install(EXPORT pippin NAMESPACE pippin:: FILE pippin-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(pippin-config-version.cmake COMPATIBILITY SameMinorVersion)

@@ -2,6 +2,10 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
+pippin_note_licence(nanobind ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+file(STRINGS ${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h notice LIMIT_COUNT 23)
+list(JOIN notice "\n" notice)
+file(WRITE ${PIPPIN_LICENCES}/robin-map.txt "${notice}\n")  # Its header is all that states it.
 
 # The domain keeps Pippin's translation of exceptions away from other nanobind modules.
 file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.cpp)
@@ -23,4 +27,5 @@ endforeach()
 if(SKBUILD)
   install(TARGETS pippin_python DESTINATION pippin COMPONENT wheel)
   install(TARGETS pippin_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(DIRECTORY ${PIPPIN_LICENCES} DESTINATION ${SKBUILD_METADATA_DIR} COMPONENT wheel)
 endif()

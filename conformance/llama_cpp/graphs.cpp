@@ -126,8 +126,8 @@ void share_memory(const std::vector<ggml_backend_t>& backends) {
 
   Graph(backends, [](ggml_context* context, ggml_tensor* x) {
     ggml_tensor* unread = ggml_neg(context, on_the_cpu(context, x));
-    ggml_tensor* nothing =
-        ggml_get_rows(context, unread, ggml_new_tensor_1d(context, GGML_TYPE_I32, 0));
+    ggml_tensor* no_rows = ggml_view_1d(context, ggml_cast(context, unread, GGML_TYPE_I32), 0, 0);
+    ggml_tensor* nothing = ggml_get_rows(context, unread, no_rows);
     return ggml_map_custom2(context, x, nothing, copy_first, 1, nullptr);
   }).run("a part that only an empty tensor reads");
 }

@@ -60,7 +60,7 @@ def check_wheel(wheel: Path) -> None:
     rest = {name for name in names - sources if ".dist-info/" not in name}
     binaries = sorted(Path(name).name.partition(".")[0] for name in rest)
     require(binaries == ["_core", "pippin"], f"beside the sources, the wheel has {rest}")
-    for notice in "LICENSE", "NOTICE.md":
+    for notice in "LICENSE", "NOTICE.md", "nanobind.txt", "robin-map.txt":
         require(any(name.endswith(f"/{notice}") for name in names), f"the wheel lacks {notice}")
 
 
