@@ -8,6 +8,7 @@ it must refuse a host of another revision.
 import argparse
 import csv
 import io
+import json
 import math
 import os
 import re
@@ -76,11 +77,12 @@ def check_table(host: Host, device: str, least: int) -> bool:
         str(table),
         "--device",
         device,
-        "--output",
-        "csv",
+        "--json",
     ]
     done = subprocess.run(command, capture_output=True, text=True)
-    passed = sum(row["supported"] == "1" for row in csv.DictReader(io.StringIO(done.stdout)))
+    passed = sum(
+        case["status"] == "passed" for case in json.loads(done.stdout)["devices"][0]["cases"]
+    )
     failures = "" if done.returncode == 0 else ", and some failed"
     print(f"pippin ops on {device}: {passed} of {TABLE_CASES} passed{failures}", flush=True)
     return done.returncode == 0 and passed >= least
