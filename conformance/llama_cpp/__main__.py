@@ -112,6 +112,22 @@ def check_perplexity(host: Host, weights: str, attention: str, cache: str) -> bo
     return abs(ours / theirs - 1) <= PERPLEXITY_TOLERANCE
 
 
+def check_unrounded(host: Host) -> bool:
+    """Products in integers must stay about as near to those in f32 as ggml's CPU does."""
+    text = " ".join((HERE.parents[1] / "LICENSE").read_text().split())[:2000]
+
+    def scores(device: str, **environment: str) -> list[float]:
+        arguments = [host.model("f16"), text, device, "plain", "f16"]
+        return list(map(float, host.program("score", *arguments, **environment).split()))
+
+    exact = scores("Pippin", PIPPIN_PRECISION="f32")
+    ours, theirs = (math.dist(scores(on), exact) / len(exact) ** 0.5 for on in ("Pippin", "CPU"))
+    print(
+        f"log-probabilities are {ours:.1e} from f32's, and {theirs:.1e} on ggml's CPU", flush=True
+    )
+    return ours <= 2 * theirs
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("build/llama-cpp"))
@@ -123,6 +139,7 @@ def main() -> int:
     verdicts.append(check_lifetimes(host))
     verdicts += [check_table(host, *target) for target in LEAST_PASSES.items()]
     verdicts += [check_perplexity(host, *setting) for setting in SETTINGS]
+    verdicts.append(check_unrounded(host))
     verdicts.append(check_server(host))
     verdicts.append(check_ops(host, ["-o", arguments.ops] if arguments.ops else []))
     return 0 if all(verdicts) else 1

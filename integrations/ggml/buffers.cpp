@@ -8,6 +8,11 @@
 namespace pippin::ggml {
 namespace {
 
+bool multiplies_integers() {
+  const char* precision = std::getenv("PIPPIN_PRECISION");
+  return cpu::best_kernels().blocks() && !(precision && std::string_view(precision) == "f32");
+}
+
 class Buffer {
  public:
   explicit Buffer(std::shared_ptr<std::byte> bytes) : bytes_(std::move(bytes)) {}
@@ -18,7 +23,7 @@ class Buffer {
 
   std::shared_ptr<Weights> weights() {
     const std::lock_guard lock(mutex_);
-    if (!weights_) weights_ = std::make_shared<Weights>(cpu::best_kernels().blocks() != nullptr);
+    if (!weights_) weights_ = std::make_shared<Weights>(multiplies_integers());
     return weights_;
   }
 

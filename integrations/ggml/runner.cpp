@@ -79,7 +79,9 @@ bool Runner::recall(const auto& test) {
   const auto found = std::ranges::find_if(
       recent_, [&](const Compiled& each) { return each.threads == threads_ && test(each); });
   if (found == recent_.end()) return false;
+  if (found == recent_.begin()) return true;
   recent_.splice(recent_.begin(), recent_, found);
+  if (found->first_weights) limit_arenas();
   return true;
 }
 
@@ -122,9 +124,16 @@ void Runner::trim() {
   recent_.remove_if(
       [&](const Compiled& each) { return each.first_weights == part && room-- <= 0; });
   // There can be too many without weights for all to keep their arenas. Those in use get them back.
-  int arenas = kMaxArenas;
   for (const Compiled& each : recent_) {
-    if (!each.first_weights || (each.first_weights == part && arenas-- <= 0))
+    if (!each.first_weights) each.executable->drop_idle_sessions();
+  }
+  if (part) limit_arenas();
+}
+
+void Runner::limit_arenas() {
+  int room = kMaxArenas;
+  for (const Compiled& each : recent_) {
+    if (each.first_weights == recent_.front().first_weights && room-- <= 0)
       each.executable->drop_idle_sessions();
   }
 }

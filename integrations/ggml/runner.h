@@ -47,6 +47,8 @@ class Runner {
   Compiled compile(const Mirror& mirror) const;
   /// Drops the oldest of the latest graph's kind, if there are too many, and frees arenas.
   void trim();
+  /// Frees the arenas of the older shapes of the latest graph.
+  void limit_arenas();
 
   int threads_ = 0;
   std::list<Compiled> recent_;  // The latest first.

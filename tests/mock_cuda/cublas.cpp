@@ -1,7 +1,10 @@
 // cuBLASLt: D = op(A) op(B) + bias, in column-major order.
 
+#include <unistd.h>
+
 #include <cstring>
 #include <map>
+#include <string>
 
 #include "mock.h"
 
@@ -24,6 +27,8 @@ struct Attributes {
 };
 
 constexpr size_t kWorkspaceBytes = 1024;
+/// The second refuses to run, and only the third is never slowed down.
+constexpr int kAlgorithms = 4;
 
 }  // namespace
 
@@ -115,7 +120,7 @@ int cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wishes, int 
 int cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t operation,
                                    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
                                    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                   cublasLtMatmulPreference_t wishes, int,
+                                   cublasLtMatmulPreference_t wishes, int room,
                                    cublasLtMatmulHeuristicResult_t* results, int* found) {
   MOCK_CALL(true);
   *results = {.workspaceSize = kWorkspaceBytes};
@@ -123,7 +128,10 @@ int cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t operat
   results->algo.data[1] = wishes->get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 256);
   results->algo.data[2] = wishes->get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 256);
   results->algo.data[3] = operation->get(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 256);
-  *found = 1;
+  for (*found = 1; *found < std::min(room, kAlgorithms); ++*found) {
+    results[*found] = *results;
+    results[*found].algo.data[4] = *found;
+  }
   return 0;
 }
 
@@ -158,6 +166,10 @@ int cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const void*
     return mock::misuse("a product without its workspace");
   }
   if (*static_cast<const float*>(beta) != 0) return mock::misuse("a product that adds to C");
+  const uint64_t rank = algorithm->data[4];
+  if (rank == 1) return 15;
+  const mock::Call counted(("algorithm " + std::to_string(rank)).c_str(), false);
+  if (rank != 2) usleep(1000 * mock::setting("cublas ms"));
 
   return mock::enqueue(stream, [=, scale = *static_cast<const float*>(alpha)] {
     std::memset(workspace, 0xff, workspace_bytes);

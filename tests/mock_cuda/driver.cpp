@@ -49,7 +49,7 @@ struct Failure {
 
 const std::map<std::string, int64_t> kDefaults = {
     {"driver version", 13000}, {"device count", 2}, {"compute major", 9}, {"memory", 1 << 30},
-    {"kernel ms", 0},          {"cudnn ms", 0},     {"idle", 0}};
+    {"kernel ms", 0},          {"cudnn ms", 0},     {"cublas ms", 0},     {"idle", 0}};
 
 struct State {
   std::recursive_mutex mutex;
@@ -158,6 +158,8 @@ int enqueue(CUstream stream, Work work) {
 void delay(CUstream stream, const char* setting) {
   enqueue(stream, [ms = state.settings.at(setting)] { usleep(1000 * ms); });
 }
+
+int64_t setting(const char* name) { return state.settings.at(name); }
 
 bool is_device_memory(const void* address, size_t bytes) {
   const Block* block = block_at(address, bytes);

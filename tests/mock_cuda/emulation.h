@@ -98,10 +98,28 @@ inline void load_in_warp(bool transposes, unsigned* words, const unsigned short*
   });
 }
 
+/// A copy spoils its destination at once, and arrives only when it is waited for.
+struct PendingCopies {
+  struct {
+    void* to;
+    const void* from;
+  } each[64];
+  int count;
+};
+static PendingCopies pending_copies[1024];
+
 inline void start_copy(void* to, const void* from, bool is_there) {
-  is_there ? __builtin_memcpy(to, from, 16) : __builtin_memset(to, 0, 16);
+  static constexpr char kZeros[16] = {};
+  PendingCopies& own = pending_copies[threadIdx.x];
+  own.each[own.count++] = {__builtin_memset(to, 0xff, 16), is_there ? from : kZeros};
 }
-inline void finish_copies() {}
+
+inline void finish_copies() {
+  for (PendingCopies& own = pending_copies[threadIdx.x]; own.count > 0;) {
+    const auto [to, from] = own.each[--own.count];
+    __builtin_memcpy(to, from, 16);
+  }
+}
 
 template <class Parameter>
 constexpr unsigned long parameter_bytes(void (*)(Parameter)) {

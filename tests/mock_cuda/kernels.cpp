@@ -170,6 +170,11 @@ int cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction kernel, void** par
       config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1) {
     return mock::misuse("a launch of a size that is not allowed");
   }
+  if (config->numAttrs > 0) {
+    const mock::Call counted("overlapping launches", false);
+    if (mock::setting("compute major") < 9)
+      return mock::misuse("a launch that overlaps, before Hopper");
+  }
   const auto* first = static_cast<const char*>(parameters[0]);
   const std::vector<char> parameter(first, first + kernel->parameter_bytes);
   mock::delay(stream, "kernel ms");

@@ -24,8 +24,9 @@ PIPPIN_CUDNN_FUNCTIONS(PIPPIN_EXPORT)
 
 /// Makes one call of a function return `status`, after `skipped` more have gone through.
 PIPPIN_EXPORT(mock_fail, void(const char* function, int status, int skipped))
-/// Sets "driver version", "device count", "compute major" or "memory". "kernel ms" and "cudnn ms"
-/// make each launch or call that much slower. While "idle" is 1, work is dropped and takes no time.
+/// Sets "driver version", "device count", "compute major" or "memory". "kernel ms", "cublas ms" and
+/// "cudnn ms" make each launch or call that much slower. While "idle" is 1, work is dropped and
+/// takes no time.
 PIPPIN_EXPORT(mock_set, void(const char* setting, int64_t value))
 /// The calls of a function so far, or "live objects", or "misuses": calls that broke a rule.
 PIPPIN_EXPORT(mock_count, int64_t(const char* what))
@@ -53,6 +54,7 @@ int misuse(const char* what);
 int enqueue(CUstream stream, Work work);
 /// Enqueues a wait of as many milliseconds as a setting says.
 void delay(CUstream stream, const char* setting);
+int64_t setting(const char* name);
 bool is_device_memory(const void* address, size_t bytes = 1);
 
 int64_t& live_objects();

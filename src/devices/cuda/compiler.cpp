@@ -37,7 +37,7 @@ Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, int architecture,
         architecture);
   gives_ptx_ = newer[-1] != architecture;
   options_ = {text("--gpu-architecture={}_{}", gives_ptx_ ? "compute" : "sm", newer[-1]),
-              "--std=c++17", "--fmad=false"};
+              "--std=c++17", "--fmad=false", "--device-as-default-execution-space"};
   options_.insert(options_.end(), options.begin(), options.end());
 }
 

@@ -10,7 +10,7 @@
 namespace pippin::cuda {
 namespace {
 
-constexpr size_t kMaxPlans = 512;
+constexpr size_t kMaxPlans = 2048;
 /// The first version in which attention is one operation.
 constexpr size_t kAttentionVersion = 91301;
 /// cuDNN compiles attention for each shape. With fewer queries the call is likely a step of
@@ -64,6 +64,7 @@ class Dnn::Operation final : public gpu::Routine {
     if (is_left_out("contests")) return {};
     return text("{} by cuDNN {}", request_.problem, dnn_.api_.cudnnGetVersion.unchecked());
   }
+  bool may_lose_to_generated() const override { return true; }
   int64_t scratch_bytes() const override { return plan_->scratch_bytes(); }
 
   std::unique_ptr<const gpu::Routine> runner_up() const override {

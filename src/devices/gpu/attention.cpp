@@ -190,7 +190,7 @@ Bind lower_attention(const Fusion& fusion, Unit& unit) {
                                   Space::fields(node.rank() - 2, places), places);
   Kernels kernels{unit.add("attention", fields, body(node))};
   if (unit.target().has_warp_products && suits_warps(node))
-    kernels.by_warps = unit.add("warp_attention", fields, warp_attention_body(node));
+    kernels.by_warps = add_warp_attention(node, fields, unit);
   return [=](ScriptWriter& writer) { bind_attention(writer, node, kernels); };
 }
 

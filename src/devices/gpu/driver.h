@@ -113,9 +113,10 @@ inline constexpr int64_t kScratchAlignment = 256;
 class Routine {
  public:
   virtual ~Routine() = default;
-  /// Names the problem and the library's version, if the routine is to be used only where it is
-  /// the fastest way. Empty if it is always used.
+  /// Names the problem and the library's version, if it is worth timing the ways to solve it.
+  /// Empty if this routine is always used.
   virtual std::string contest() const { return {}; }
+  virtual bool may_lose_to_generated() const { return false; }
   /// What the library recommends after this one, for the same problem. Null if nothing.
   virtual std::unique_ptr<const Routine> runner_up() const { return nullptr; }
   virtual int64_t scratch_bytes() const = 0;

@@ -87,7 +87,7 @@ class Execution {
   /// are repeated, which hides the wait and gets even a single one recorded, as it will be in use.
   double rehearse(const Frame& frame) {
     using Clock = std::chrono::steady_clock;
-    constexpr double kEnoughSeconds = 5e-4;
+    constexpr double kEnoughSeconds = 2e-3;
     constexpr double kMaxRepeats = 16;
     const auto best_of = [&](int runs) {
       double best = HUGE_VAL;
@@ -103,7 +103,7 @@ class Execution {
     clear_arena();
     const double alone = best_of(3);
     const int repeats = static_cast<int>(std::min(kEnoughSeconds / alone, kMaxRepeats));
-    if (repeats < 2) return alone;
+    if (repeats < 2) return alone;  // The wait is under 1% of it.
     const std::vector<Command> once = script.commands;
     for (int i = 1; i < repeats; ++i) std::ranges::copy(once, std::back_inserter(script.commands));
     forget_recording();

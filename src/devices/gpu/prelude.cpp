@@ -14,8 +14,8 @@ namespace {
 constexpr std::string_view kCuda = R"(typedef long long i64;
 typedef unsigned long long u64;
 typedef double f64, widest;
-#define KERNEL(name, parameter) \
-  extern "C" __global__ void __launch_bounds__(256) name(const parameter)
+#define KERNEL(name, groups, parameter) \
+  extern "C" __global__ void __launch_bounds__(256, groups) name(const parameter)
 #define FUNCTION static __device__ inline
 #define GLOBAL
 #define SHARED __shared__ __align__(16)
@@ -114,7 +114,7 @@ typedef double f64, widest;
 #else
 typedef float widest;
 #endif
-#define KERNEL(name, parameter) \
+#define KERNEL(name, groups, parameter) \
   __kernel __attribute__((reqd_work_group_size(256, 1, 1))) \
   void name(__global char* arena, __global char* weights, const parameter)
 #define FUNCTION static inline

@@ -83,7 +83,8 @@ void ScriptWriter::call(std::shared_ptr<const Routine> routine, std::span<const 
 }
 
 void ScriptWriter::settle(const Contest& contest) {
-  const bool is_open = contest.routine && !contest.routine->contest().empty();
+  const bool is_open = contest.routine && !contest.routine->contest().empty() &&
+                       (contest.is_lasting || contest.routine->may_lose_to_generated());
   contest.write(*this, contest.tensors, is_open ? referee(contest) : contest.routine);
 }
 

@@ -35,22 +35,23 @@ std::string indented(std::string_view body) {
 }  // namespace
 
 Entry Unit::add(std::string_view name, const std::string& fields, const std::string& body,
-                Scope scope) {
+                Scope scope, int groups_at_once) {
   const auto [entry, is_new] =
       known_.try_emplace(fields + body, Entry{functions_.size(), word_count(fields)});
   if (!is_new) return entry->second;
 
   functions_.push_back({text("{}_{}", name, functions_.size()), scope});
-  constexpr std::string_view kByValue = "KERNEL($name, $name_words p) {\n  ENTER;\n";
+  constexpr std::string_view kByValue = "KERNEL($name, $groups, $name_words p) {\n  ENTER;\n";
   constexpr std::string_view kByAddress = R"(typedef struct { i64 address; } $name_table;
-KERNEL($name, $name_table table) {
+KERNEL($name, $groups, $name_table table) {
   ENTER;
   const $name_words p = *AT($name_words, table.address);
 )";
   const std::string& full = functions_.back().name;
   texts_[static_cast<size_t>(scope)] +=
       text("\ntypedef struct {{ i64 {}; }} {}_words;\n", fields, full) +
-      fill(entry->second.words <= kMaxWords ? kByValue : kByAddress, {{"name", full}}) +
+      fill(entry->second.words <= kMaxWords ? kByValue : kByAddress,
+           {{"name", full}, {"groups", std::to_string(groups_at_once)}}) +
       indented(body) + "}\n";
   return entry->second;
 }

@@ -41,9 +41,9 @@ class Unit {
   const Target& target() const { return target_; }
 
   /// Adds a kernel, unless there is the same one. `fields` names its words, as in "x, sizes[2]",
-  /// and `body` finds them in `p`.
+  /// and `body` finds them in `p`. Unless `groups_at_once` is 0, it leaves registers for that many.
   Entry add(std::string_view name, const std::string& fields, const std::string& body,
-            Scope scope = Scope::graph);
+            Scope scope = Scope::graph, int groups_at_once = 0);
 
   const std::vector<Function>& functions() const { return functions_; }
   /// By scope. The last is left out if it has no kernel.

@@ -1,5 +1,7 @@
 #include "devices/gpu/verdicts.h"
 
+#include <cmath>
+
 #include "base/log.h"
 #include "pippin/model.h"
 #include "runtime/disk_cache.h"
@@ -26,13 +28,19 @@ Place stand_in(ScriptWriter& writer, const Operand& like) {
 int verdict_on(const Contest& contest, const std::vector<Operand>& operands,
                const Verdicts::Stopwatch& stopwatch) {
   const auto seconds_for = [&](const std::shared_ptr<const Routine>& routine) {
-    return stopwatch([&](ScriptWriter& writer) {
-      std::vector<Place> tensors;
-      for (const Operand& operand : operands) tensors.push_back(stand_in(writer, operand));
-      contest.write(writer, tensors, routine);
-    });
+    try {
+      return stopwatch([&](ScriptWriter& writer) {
+        std::vector<Place> tensors;
+        for (const Operand& operand : operands) tensors.push_back(stand_in(writer, operand));
+        contest.write(writer, tensors, routine);
+      });
+    } catch (const Error& error) {  // It may need more memory than there is.
+      log_line("measure", text("{}: {}", contest.routine->contest(), error.message()));
+      return HUGE_VAL;
+    }
   };
   std::vector<double> seconds{seconds_for(contest.routine)};
+  if (seconds[0] == HUGE_VAL) return 0;
   int best = 0;
   for (auto routine = contest.routine; contest.is_lasting && seconds.size() < kMaxRoutines;) {
     routine = routine->runner_up();
@@ -40,11 +48,14 @@ int verdict_on(const Contest& contest, const std::vector<Operand>& operands,
     seconds.push_back(seconds_for(routine));
     if (seconds.back() < kMargin * seconds[best]) best = static_cast<int>(seconds.size()) - 1;
   }
-  const double generated = seconds_for(nullptr);
   std::vector<std::string> times;
-  for (const double time : seconds) times.push_back(text("{:.3g}", time));
-  log_line("measure", text("{}: {} s, and {:.3g} s by a generated kernel",
-                           contest.routine->contest(), joined(times, ", "), generated));
+  for (const double time : seconds) times.push_back(text("{:.3g} s", time));
+  double generated = HUGE_VAL;
+  if (contest.routine->may_lose_to_generated()) {
+    generated = seconds_for(nullptr);
+    times.push_back(text("and {:.3g} s by a generated kernel", generated));
+  }
+  log_line("measure", text("{}: {}", contest.routine->contest(), joined(times, ", ")));
   return seconds[best] <= generated ? best : kGenerated;
 }
 
@@ -79,9 +90,10 @@ std::shared_ptr<const Routine> Verdicts::winner(const Contest& contest, const Sc
         key, stored_or_measured(key, [&] { return verdict_on(contest, operands, stopwatch); }));
   }
   const int verdict = known_.at(key);
-  std::shared_ptr<const Routine> routine = verdict == kGenerated ? nullptr : contest.routine;
+  if (verdict == kGenerated) return nullptr;
+  std::shared_ptr<const Routine> routine = contest.routine;
   for (int rank = 0; routine && rank < verdict; ++rank) routine = routine->runner_up();
-  return routine;
+  return routine ? routine : contest.routine;
 }
 
 }  // namespace pippin::gpu

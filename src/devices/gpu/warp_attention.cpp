@@ -136,7 +136,7 @@ std::string unless_cleared(const Attention& op, const std::string& mean) {
   return text("{} ? {} : 0", op.zeros == Attention::Zeros::nans ? "total > 0" : "total != 0", mean);
 }
 
-std::string warp_attention_body(Value attention) {
+Entry add_warp_attention(Value attention, const std::string& fields, Unit& unit) {
   const Attention& op = *op_of<Attention>(attention);
   const int64_t depth = attention.operand(0).dim(-1).value();
   const int64_t width = attention.dim(-1).value();
@@ -150,15 +150,18 @@ std::string warp_attention_body(Value attention) {
   }
   // Two tiles of each must fit the 48 KB that a kernel gets without asking.
   const int tile = std::max(depth, width) <= 80 ? 64 : 32;
-  return fill(kWarpAttention, {{"depth", std::to_string(depth)},
-                               {"width", std::to_string(width)},
-                               {"tile", std::to_string(tile)},
-                               {"N", to_string(attention.operand(0).dtype())},
-                               {"Y", type_name(attention.dtype())},
-                               {"scale", number(DType::f32, op.scale)},
-                               {"bias", bias},
-                               {"mean", unless_cleared(op, "sums[n][2 * h + c] * share")},
-                               {"result", converted(DType::f32, attention.dtype(), "mean")}});
+  const std::string body =
+      fill(kWarpAttention, {{"depth", std::to_string(depth)},
+                            {"width", std::to_string(width)},
+                            {"tile", std::to_string(tile)},
+                            {"N", to_string(attention.operand(0).dtype())},
+                            {"Y", type_name(attention.dtype())},
+                            {"scale", number(DType::f32, op.scale)},
+                            {"bias", bias},
+                            {"mean", unless_cleared(op, "sums[n][2 * h + c] * share")},
+                            {"result", converted(DType::f32, attention.dtype(), "mean")}});
+  return unit.add("warp_attention", fields, body, Unit::Scope::graph,
+                  std::max(depth, width) <= 64 ? 2 : 1);
 }
 
 }  // namespace pippin::gpu

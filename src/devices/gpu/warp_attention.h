@@ -18,7 +18,7 @@ bool suits_warps(Value attention);
 /// Whether its layouts do too.
 bool suits_warps(const ScriptWriter& writer, const std::vector<Place>& places, const Space& batch);
 
-std::string warp_attention_body(Value attention);
+Entry add_warp_attention(Value attention, const std::string& fields, Unit& unit);
 
 /// `mean`, or zero where the op asks for that, in a kernel that has the row's `total`.
 std::string unless_cleared(const Attention& op, const std::string& mean);

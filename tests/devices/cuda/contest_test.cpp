@@ -1,4 +1,4 @@
-// cuDNN against the generated kernels, on the mock, with one side or the other slowed down.
+// The libraries against the generated kernels and themselves, on the mock, with some slowed down.
 
 #include <filesystem>
 
@@ -88,6 +88,26 @@ class CudaContests : public testing::Test, protected MockControls {
 TEST_F(CudaContests, AConvStaysWithWhatWasFaster) { expect_the_faster_to_stay(conv_layer()); }
 TEST_F(CudaContests, AttentionStaysWithWhatWasFaster) {
   expect_the_faster_to_stay(attention_layer());
+}
+
+/// The product is too large for the mock to compute.
+TEST_F(CudaContests, AProductOfFixedSizesTakesTheFastestAlgorithmThatWorks) {
+  set("idle", 1);
+  set("cublas ms", kSlowMs);
+  const auto calls_in_a_new_model = [&](const Dim& rows) {
+    Graph graph;
+    const Value x = graph.input("x", {DType::f32, {rows, 512}});
+    graph.output("y", matmul(x, graph.input("w", {DType::f32, {512, 512}})));
+    const Tensors inputs = {Tensor(DType::f32, {1024, 512}), Tensor(DType::f32, {512, 512})};
+    const int64_t firsts = count("algorithm 0");
+    const int64_t thirds = count("algorithm 2");
+    load(graph)->run(views_of(inputs));
+    return std::pair(count("algorithm 0") - firsts, count("algorithm 2") - thirds);
+  };
+  EXPECT_THAT(calls_in_a_new_model(1024), testing::Pair(testing::Gt(0), testing::Gt(1)));
+  EXPECT_THAT(calls_in_a_new_model(1024), testing::Pair(0, 1));
+  EXPECT_THAT(calls_in_a_new_model(Dim::symbol("n")), testing::Pair(1, 0));
+  EXPECT_EQ(count("cuLaunchKernelEx"), 0);
 }
 
 }  // namespace

@@ -158,6 +158,7 @@ TEST_F(CudaDriver, ReplaysWhatItRecordedAsOneGraph) {
   recording->replay();
   EXPECT_THAT(values(), Each(22));
   EXPECT_EQ(count("cuLaunchKernelEx"), 2);
+  EXPECT_EQ(count("overlapping launches"), 2);
 }
 
 TEST_F(CudaDriver, GoesOnWithoutAGraphIfRecordingFails) {
