@@ -57,18 +57,17 @@ std::optional<Dim> combine(Value value, const std::vector<Dim>& operands) {
 }  // namespace
 
 std::optional<Literal> KnownValues::literal(Value value) {
-  const auto* literal = std::get_if<Literal>(&lookup(value));
-  return literal ? std::optional(*literal) : std::nullopt;
+  const auto* literal = std::get_if<const Literal*>(&lookup(value));
+  return literal ? std::optional(**literal) : std::nullopt;
 }
 
 std::optional<std::vector<Dim>> KnownValues::dims(Value value) {
   const Known& known = lookup(value);
   if (const auto* formulas = std::get_if<std::vector<Dim>>(&known)) return *formulas;
-  const auto* literal = std::get_if<Literal>(&known);
-  if (!literal || is_float(value.dtype()) || literal->view.element_count() > kMaxElements) {
-    return std::nullopt;
-  }
-  const std::vector<int64_t> numbers = elements_of<int64_t>(literal->view);
+  if (known.index() == 0 || is_float(value.dtype())) return std::nullopt;
+  const TensorView& view = std::get<const Literal*>(known)->view;
+  if (view.element_count() > kMaxElements) return std::nullopt;
+  const std::vector<int64_t> numbers = elements_of<int64_t>(view);
   return std::vector<Dim>(numbers.begin(), numbers.end());
 }
 
@@ -81,7 +80,7 @@ const KnownValues::Known& KnownValues::lookup(Value value) {
 }
 
 KnownValues::Known KnownValues::work_out(Value value) {
-  if (const auto* constant = value.as<Constant>()) return constant->value;
+  if (const auto* constant = value.as<Constant>()) return &constant->value;
   const auto shape = static_extents(value.shape());
   if (!shape || element_count(*shape) > kMaxElements || value.as<Input>()) return {};
 
@@ -97,7 +96,7 @@ KnownValues::Known KnownValues::work_out(Value value) {
   Known known;
   if (!value->op.is_fixed()) {
     if (const auto* source = value.as<Dims>()) known = source->values;
-  } else if (all_operands([](const Known& k) { return std::holds_alternative<Literal>(k); })) {
+  } else if (all_operands([](const Known& k) { return std::holds_alternative<const Literal*>(k); })) {
     known = evaluate(value, *shape);
   } else if (element_count(*shape) <= kMaxFormulas && !is_float(value.dtype())) {
     known = value->op.flags().data_operands > 0 ? move_formulas(value, *shape)
@@ -112,20 +111,20 @@ KnownValues::Known KnownValues::work_out(Value value) {
     if (!formula.is_constant()) return holds_sizes(value.dtype()) ? known : Known{};
     numbers.push_back(formula.value());
   }
-  return Literal::of(tensor_of(value.dtype(), *shape, numbers));
+  return &computed_.emplace_back(Literal::of(tensor_of(value.dtype(), *shape, numbers)));
 }
 
 KnownValues::Known KnownValues::evaluate(Value value, const Extents& shape) {
   std::vector<TensorView> operands;
   for (const Value operand : value->operands) {
-    operands.push_back(std::get<Literal>(known_[operand->id]).view);
+    operands.push_back(std::get<const Literal*>(known_[operand->id])->view);
     // Picking from a large constant is cheap, but arithmetic over one is left to a device.
     const bool is_large = operands.back().element_count() > kMaxElements;
     if (is_large && value->op.flags().data_operands == 0) return {};
   }
   const Tensor result(value.dtype(), shape);
   value->op.evaluate({operands, result, {}});
-  return Literal::of(result);
+  return &computed_.emplace_back(Literal::of(result));
 }
 
 /// An op that only moves elements is evaluated on their serial numbers.

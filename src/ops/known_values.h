@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -24,7 +25,8 @@ class KnownValues {
   std::optional<std::vector<Dim>> dims(Value value);
 
  private:
-  using Known = std::variant<std::monostate, Literal, std::vector<Dim>>;
+  /// Small, since every node has one. A literal is a constant's own, or one of `computed_`.
+  using Known = std::variant<std::monostate, const Literal*, std::vector<Dim>>;
 
   const Known& lookup(Value value);
   Known work_out(Value value);
@@ -34,6 +36,7 @@ class KnownValues {
 
   const Graph& graph_;
   std::vector<Known> known_;  // By node. Filled in order, so that no lookup recurses.
+  std::deque<Literal> computed_;
 };
 
 }  // namespace pippin

@@ -5,7 +5,6 @@
 
 #include "base/arithmetic.h"
 #include "base/log.h"
-#include "base/thread_pool.h"
 
 namespace pippin::cuda {
 namespace {
@@ -49,10 +48,7 @@ Owned<CUgraph> capture(const DriverApi& api, CUstream stream, const std::functio
 }  // namespace
 
 Stream::Stream(std::shared_ptr<const PrimaryContext> context, bool overlaps)
-    : context_(std::move(context)),
-      api_(context_->api()),
-      overlaps_(overlaps),
-      helps_(!is_left_out("helpers")) {
+    : context_(std::move(context)), api_(context_->api()), overlaps_(overlaps) {
   const PrimaryContext::Scope scope(*context_);
   // While a blocking stream is captured, no thread of the process may use the legacy stream.
   stream_ =
@@ -81,20 +77,10 @@ std::byte* Stream::stage(int64_t bytes) {
   return static_cast<std::byte*>(pinned_.get()) + offset;
 }
 
-void Stream::copy(std::byte* to, const std::byte* from, int64_t bytes) const {
-  constexpr int64_t kPart = 128 << 10;
-  parallel(helps_ ? 4 : 1, ceil_div(bytes, kPart), [&](Tasks& tasks) {
-    while (const auto task = tasks.next()) {
-      const int64_t at = *task * kPart;
-      std::memcpy(to + at, from + at, std::min(kPart, bytes - at));
-    }
-  });
-}
-
 void Stream::drain() {
   const int status = api_.cuStreamSynchronize.unchecked(stream_.get());
   if (status == 0) {
-    for (const auto& [from, to, bytes] : deliveries_) copy(to, from, bytes);
+    for (const auto& [from, to, bytes] : deliveries_) std::memcpy(to, from, bytes);
   }
   deliveries_.clear();
   staged_bytes_ = 0;
@@ -106,7 +92,7 @@ void Stream::upload(const void* from, gpu::Pointer to, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += kPieceBytes) {
       const int64_t size = std::min(kPieceBytes, bytes - done);
       std::byte* piece = stage(size);
-      copy(piece, static_cast<const std::byte*>(from) + done, size);
+      std::memcpy(piece, static_cast<const std::byte*>(from) + done, size);
       api_.cuMemcpyHtoDAsync_v2(address_of(to) + done, piece, size, stream);
     }
   });

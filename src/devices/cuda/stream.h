@@ -41,13 +41,11 @@ class Stream final : public gpu::Queue {
 
   void start();
   std::byte* stage(int64_t bytes);
-  void copy(std::byte* to, const std::byte* from, int64_t bytes) const;
   void drain();
 
   std::shared_ptr<const PrimaryContext> context_;
   const DriverApi& api_;
   bool overlaps_;
-  bool helps_;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> inputs_ready_;
   std::shared_ptr<cudnnContext> cudnn_handle_;
