@@ -96,7 +96,8 @@ KnownValues::Known KnownValues::work_out(Value value) {
   Known known;
   if (!value->op.is_fixed()) {
     if (const auto* source = value.as<Dims>()) known = source->values;
-  } else if (all_operands([](const Known& k) { return std::holds_alternative<const Literal*>(k); })) {
+  } else if (all_operands(
+                 [](const Known& k) { return std::holds_alternative<const Literal*>(k); })) {
     known = evaluate(value, *shape);
   } else if (element_count(*shape) <= kMaxFormulas && !is_float(value.dtype())) {
     known = value->op.flags().data_operands > 0 ? move_formulas(value, *shape)

@@ -1,6 +1,5 @@
 // Rows of bytes times ggml's blocks. A lane is a column. Codes are unpacked in registers, a group's
-// products are summed exactly, and only that sum is scaled. A strip is read in order, and
-// prefetching it by hand was only slower.
+// products are summed exactly, and only that sum is scaled. A strip is read in order.
 
 #include "devices/cpu/simd/blocks.h"
 
@@ -22,6 +21,8 @@ constexpr int kStripVectors = BlockFormat::kColumns / kLanes;
 /// The tallest tile, and the most sums that any may keep in registers.
 constexpr int kRows = kHasVnni ? 6 : 4;
 constexpr int kSums = kHasVnni ? 24 : 8;
+/// A few rows wait for memory. Fetching this far ahead gains a third on Zen 5, but loses on Zen 3.
+constexpr int64_t kPrefetchBytes = kHasVnni ? 4096 : 0;
 
 constexpr hn::Repartition<uint8_t, decltype(kF32)> kBytes;
 constexpr hn::Rebind<int8_t, decltype(kF32)> kI8;
@@ -218,6 +219,7 @@ HWY_NOINLINE void tile(const BlockFormat& format, const DotArgs& args, int64_t r
   const int64_t unit_bytes = format.unit_bytes();
   const int64_t factor_bytes = format.factor_bytes();
   const int64_t head_bytes = format.head_bytes();
+  const int64_t run_bytes = head_bytes + Codes::kBits * BlockFormat::kRowBytes;
   const int64_t runs = args.depth / RoundedRun::kWords;
   const auto* head = static_cast<const uint8_t*>(args.weights);
   const uint8_t* units = nullptr;
@@ -225,6 +227,9 @@ HWY_NOINLINE void tile(const BlockFormat& format, const DotArgs& args, int64_t r
     if (unit_bytes > 0 && run % BlockFormat::kNestedRuns == 0) {
       units = head;
       head += unit_bytes;
+    }
+    if constexpr (kPrefetchBytes > 0 && kHeight < kRows) {
+      for (int64_t at = 0; at < run_bytes; at += 64) __builtin_prefetch(head + kPrefetchBytes + at);
     }
     const uint8_t* words = head + head_bytes + 4 * column;
     Sums<Codes, kHeight, kWidth> sums;
@@ -243,7 +248,7 @@ HWY_NOINLINE void tile(const BlockFormat& format, const DotArgs& args, int64_t r
     }
     sums.template add<4, 8>(rows, codes, words);
     finish(groups - 1);
-    head += head_bytes + Codes::kBits * BlockFormat::kRowBytes;
+    head += run_bytes;
     PIPPIN_UNROLL for (int i = 0; i < kHeight; ++i)++ rows[i];
   }
 }
