@@ -117,7 +117,7 @@ def check_unrounded(host: Host) -> bool:
     text = " ".join((HERE.parents[1] / "LICENSE").read_text().split())[:2000]
 
     def scores(device: str, **environment: str) -> list[float]:
-        arguments = [host.model("f16"), text, device, "plain", "f16"]
+        arguments = [str(host.model("f16")), text, device, "plain", "f16"]
         return list(map(float, host.program("score", *arguments, **environment).split()))
 
     exact = scores("Pippin", PIPPIN_PRECISION="f32")

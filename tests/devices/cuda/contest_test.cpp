@@ -39,13 +39,14 @@ Graph attention_layer() {
 
 /// The driver and its modules outlive a test, so the objects that are left are not counted.
 class CudaContests : public testing::Test, protected MockControls {
- protected:
+ public:
   ~CudaContests() override {
     std::filesystem::remove_all(folder_);
     EXPECT_EQ(count("misuses"), 0);
     reset();
   }
 
+ protected:
   void slow_down(bool cudnn) {
     set("cudnn ms", cudnn ? kSlowMs : 0);
     set("kernel ms", cudnn ? 0 : kSlowMs);
